@@ -1,0 +1,1 @@
+../xenvdiff/demo/backprop.py

@@ -1,0 +1,90 @@
+"""Writes the files that follow from the source; with --check, fails if one is stale."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+
+from xenvdiff.artifact.model import Manifest
+from xenvdiff.causes.registry import CAUSES
+from xenvdiff.report.model import Report
+from xenvdiff.report.overview import Overview
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def schema(model, mode: str) -> str:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps({**dialect, **model.model_json_schema(mode=mode)}, indent=1) + "\n"
+
+
+def cause_pages() -> str:
+    lines = [
+        "# Causes",
+        "",
+        "<!-- Written by scripts/generate.py from xenvdiff/causes/. -->",
+        "",
+        "`xenvdiff causes ID` prints the same pages. [Diagnosis](diagnosis.md) says how causes are",
+        "weighed.",
+        "",
+        "| id | Cause |",
+        "|---|---|",
+        *(f"| [{name}](#{name}) | {CAUSES[name].title} |" for name in sorted(CAUSES)),
+    ]
+    for name in sorted(CAUSES):
+        lines += ["", f"## {name}", "", CAUSES[name].title + "."]
+        for heading, text in CAUSES[name].sections().items():
+            lines += ["", f"**{heading}.** {text}"]
+    return "\n".join(lines) + "\n"
+
+
+def backprop_notebook() -> str:
+    """The demo's function as a notebook, a cell per paragraph, with a learner's magics and plot."""
+    source = (ROOT / "xenvdiff/demo/backprop.py").read_text()
+    head, body = source.split("def run() -> dict[str, Any]:\n")
+    body = "\n".join(line[4:] for line in body.split("    names = {")[0].splitlines())
+    body = body.replace("locals()", "globals()").replace(": Any", "").replace(" -> Any", "")
+    cells = [
+        "%matplotlib inline\nimport matplotlib.pyplot as plt\n"
+        + head[head.index("import torch") :],
+        *body.split("\n\n"),
+        "%time gap = (dhpreact - hpreact.grad).abs()\nplt.imshow(gap.tolist())\nplt.show()",
+    ]
+    code = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
+    intro = "# Backprop by hand\n\n`dx` is the hand-derived gradient, and `x.grad` is autograd's."
+    notebook = {
+        "cells": [
+            {"cell_type": "markdown", "metadata": {}, "source": intro.splitlines(True)},
+            *({**code, "source": cell.strip().splitlines(True)} for cell in cells),
+        ],
+        "metadata": {
+            "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"}
+        },
+        "nbformat": 4,
+        "nbformat_minor": 4,
+    }
+    return json.dumps(notebook, indent=1) + "\n"
+
+
+def main() -> int:
+    files = {
+        "schemas/manifest.json": schema(Manifest, "validation"),
+        "schemas/compare.json": schema(Report, "serialization"),
+        "schemas/show.json": schema(Overview, "serialization"),
+        "docs/causes.md": cause_pages(),
+        "examples/backprop.ipynb": backprop_notebook(),
+    }
+    stale = [
+        n for n, text in files.items() if not (ROOT / n).exists() or (ROOT / n).read_text() != text
+    ]
+    if "--check" in sys.argv and stale:
+        print(f"Stale: {', '.join(stale)}. Run python scripts/generate.py")
+        return 1
+    for name in stale:
+        (ROOT / name).write_text(files[name])
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,45 @@
+"""Find out why the same code gives different numbers on two machines."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from xenvdiff.errors import DamagedCaptureError, TargetFailedError, XenvdiffError
+from xenvdiff.version import __version__
+
+if TYPE_CHECKING:
+    from xenvdiff.api.capturing import capture, recording, snapshot
+    from xenvdiff.api.comparing import compare, load
+    from xenvdiff.report.model import Report
+
+# Loaded on first use: importing us must not import numpy before the user has set it up.
+_HOMES = {
+    "capture": "api.capturing",
+    "recording": "api.capturing",
+    "snapshot": "api.capturing",
+    "compare": "api.comparing",
+    "load": "api.comparing",
+    "Report": "report.model",
+}
+
+__all__ = [
+    "DamagedCaptureError",
+    "Report",
+    "TargetFailedError",
+    "XenvdiffError",
+    "__version__",
+    "capture",
+    "compare",
+    "load",
+    "recording",
+    "snapshot",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'xenvdiff' has no attribute {name!r}")
+    return getattr(import_module(f"xenvdiff.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

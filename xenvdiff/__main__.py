@@ -1,0 +1,3 @@
+from xenvdiff.cli.main import main
+
+main()

@@ -1,0 +1,89 @@
+"""Capturing in this process."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from xenvdiff.api.arguments import Globs, PathLike, as_list
+from xenvdiff.artifact.writer import CaptureWriter
+from xenvdiff.errors import XenvdiffError
+from xenvdiff.record.privacy import scrub
+from xenvdiff.record.recorder import Recorder, Selection
+from xenvdiff.run.in_process import command_sink, session_in_process
+
+
+def capture(
+    fn: Callable[..., Any],
+    path: PathLike,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    seed: int | None = None,
+    device: str | None = None,
+    label: str | None = None,
+    only: Globs = (),
+    ignore: Globs = (),
+    grad: bool = True,
+    grad_of: str | None = None,
+    summary: bool = False,
+) -> Path:
+    """Call `fn(*args, **kwargs)` and record its arguments, results and gradients in `path`.
+
+    If `fn` raises, what was recorded is kept, marked incomplete, and the exception passes on.
+    """
+    if not callable(fn):
+        raise XenvdiffError("capture() takes a function. For a dict of values, use snapshot().")
+    if not isinstance(args, tuple | list):
+        raise XenvdiffError("args must be a tuple. For one argument, write args=(x,).")
+    name = scrub(getattr(fn, "__name__", type(fn).__name__))
+    selection = Selection(as_list(only), as_list(ignore), grad, grad_of)
+    writer = CaptureWriter(path, label=label, summary=summary)
+    with session_in_process(writer, name, selection, seed) as session:
+        session.call(fn, args, dict(kwargs or {}), device)
+    return Path(path)
+
+
+def snapshot(
+    path: PathLike,
+    variables: Mapping[str, Any],
+    *,
+    label: str | None = None,
+    only: Globs = (),
+    ignore: Globs = (),
+    grad: bool = True,
+    grad_of: str | None = None,
+    summary: bool = False,
+) -> Path:
+    """Record a namespace such as `globals()`, leaving out names that start with an underscore."""
+    if not isinstance(variables, Mapping):
+        raise XenvdiffError('snapshot() takes a file and a dict: snapshot("a.h5", globals()).')
+    selection = Selection(as_list(only), as_list(ignore), grad, grad_of)
+    writer = CaptureWriter(path, label=label, summary=summary)
+    with session_in_process(writer, "the snapshot", selection, None) as session:
+        session.record_namespace(dict(variables), may_derive=True)
+    return Path(path)
+
+
+@contextlib.contextmanager
+def recording(
+    path: PathLike,
+    *,
+    seed: int | None = None,
+    label: str | None = None,
+    only: Globs = (),
+    ignore: Globs = (),
+    grad: bool = True,
+    summary: bool = False,
+) -> Iterator[Recorder]:
+    """Record what the block hands to `rec`. Only gradients that the block computes are recorded.
+
+    Under `xenvdiff capture`, the same values also go into that command's file.
+    """
+    selection = Selection(as_list(only), as_list(ignore), grad)
+    writer = CaptureWriter(path, label=label, summary=summary)
+    with session_in_process(writer, "the recording", selection, seed, command_sink()) as session:
+        yield session.recorder
+        session.record_watched()

@@ -1,0 +1,1 @@
+"""What a capture is, and how it is written and read. docs/format.md is the specification."""

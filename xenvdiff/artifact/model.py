@@ -1,0 +1,197 @@
+"""The manifest: everything in a capture but the tensors' bytes."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+)
+
+FORMAT_VERSION = 1
+MAX_NAME_LENGTH = 1000
+UNKNOWN = "unknown"
+
+
+def _parse_figure(value: Any) -> Any:
+    return float(value) if value in ("nan", "inf", "-inf") else value
+
+
+def _format_figure(value: float) -> Any:
+    return value if isinstance(value, int) or math.isfinite(value) else str(value)
+
+
+_FIGURE_SCHEMA = WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["nan", "inf", "-inf"]}]})
+_AS_FIGURE = (BeforeValidator(_parse_figure), PlainSerializer(_format_figure, when_used="json"))
+# JSON has no NaN or infinity, so they are spelt as strings.
+Figure = Annotated[float, _AS_FIGURE[0], _AS_FIGURE[1], _FIGURE_SCHEMA]
+# As Figure, but an integer stays one: float64 would lose its last digits.
+ExactFigure = Annotated[int | float, _AS_FIGURE[0], _AS_FIGURE[1], _FIGURE_SCHEMA]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH + 50)]
+FactValue = bool | int | str
+
+
+class Model(BaseModel):
+    """Readers ignore fields that they do not know, so fields can be added within a version."""
+
+    model_config = ConfigDict(extra="ignore", defer_build=True)
+
+
+class Blob(Model):
+    """A run of bytes in one dataset."""
+
+    dataset: Annotated[str, Field(pattern=r"^[0-9]{1,12}$")]
+    offset: Count = 0
+    size: Count
+    checksums: list[str] = Field(description="XXH3-64 of each MiB, in hexadecimal")
+
+
+class Statistics(Model):
+    """Computed from the bytes alone. A complex value counts as its two components."""
+
+    sum: ExactFigure = Field(description="In float64, or exact for integers; the real part")
+    sum_imag: Figure | None = None
+    min: ExactFigure | None = Field(default=None, description="Of the finite values")
+    max: ExactFigure | None = None
+    mean: Figure = Field(
+        default=0.0, description="With special values counted as zero, as in rms and peak"
+    )
+    rms: Figure = 0.0
+    peak: Figure = 0.0
+    zeros: Count = 0
+    nans: Count = 0
+    infinities: Count = 0
+    masked: Count = Field(default=0, description="Mask values such as -1e9")
+    specials: str | None = Field(
+        default=None, description="Digest of where NaN, infinity and masks are"
+    )
+    bits: Count = Field(default=0, description="The most mantissa bits that any value uses")
+
+
+class TensorRecord(Model):
+    name: Name
+    role: str = Field(description="input, parameter, buffer, output, activation or gradient")
+    dtype: str
+    shape: Annotated[list[Count], Field(max_length=64)]
+    strides: list[int] | None = None
+    device: str = "cpu"
+    layout: str = "strided"
+    library: str = Field(default="numpy", description="torch, numpy or python")
+    operator: str | None = Field(default=None, description="The autograd node that made it")
+    writes: Count | None = Field(default=None, description="How often it was changed in place")
+    found: bool = Field(
+        default=False, description="A leaf reached through the graph, or its gradient"
+    )
+    digest: str = Field(description="SHA-256 of the little-endian, row-major bytes")
+    own_sum: ExactFigure | None = Field(default=None, description="What its library's sum gave")
+    own_sum_imag: Figure | None = None
+    statistics: Statistics
+    data: Blob | None = Field(
+        default=None, description="Absent in a summary, but for small tensors"
+    )
+    sketch: Blob | None = Field(default=None, description="Absent where the tensor is small")
+    sample: Blob | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Skipped(Model):
+    """A value that could not be recorded."""
+
+    name: Name
+    reason: str
+    numeric: bool = Field(description="It holds numbers, so a comparison is not whole without it")
+
+
+class Probe(Model):
+    version: int
+    digest: str | None = None
+    reading: str | None = None
+    failure: str | None = None
+
+
+class RandomStream(Model):
+    seeds: list[str] = []
+    unseeded: bool = Field(default=False, description="Numbers were drawn before any seed was set")
+    state: str = Field(default="", description="Digest of the state after the run")
+
+
+class OperatorUse(Model):
+    calls: Count = 0
+    elements: Count = Field(default=0, description="In all its results; 0 where torch does not say")
+    reduced: Count = Field(default=0, description="The most input elements per result element")
+
+
+class Usage(Model):
+    """What the run was seen to use."""
+
+    operators: dict[str, OperatorUse] = {}
+    graph: str | None = Field(default=None, description="Digest of the autograd graph's operators")
+    graph_dtypes: list[str] = []
+    layers: list[str] = []
+    modes: dict[str, str] = {}
+    optimizers: list[str] = []
+    backward_passes: Count = 0
+    compiled: bool = False
+    devices: list[str] = []
+    largest: Count = Field(default=0, description="Elements in the largest array seen")
+    words: list[str] | None = Field(default=None, description="Library names in the target's code")
+
+
+class Run(Model):
+    """How the tensors came about."""
+
+    target: str = ""
+    seed: int | None = None
+    gradients: str | None = Field(default=None, description="What was differentiated")
+    facts: dict[str, FactValue] = {}
+    facts_before: dict[str, FactValue] = Field(default={}, description="Those that the run changed")
+    held: dict[str, list[FactValue]] = Field(
+        default={}, description="Values that held for a part of it"
+    )
+    misspelt: dict[str, str] = {}
+    random: dict[str, RandomStream] = {}
+    usage: Usage = Field(default_factory=Usage)
+    probes: dict[str, Probe] = {}
+    probe_seconds: float | None = None
+    warnings: list[str] = []
+    notes: list[str] = []
+
+
+class Spread(Model):
+    """How far one tensor moved from the recorded run in other runs."""
+
+    rel_l2: Figure = Field(description="The largest distance seen")
+    runs_differing: Count
+
+
+class Repeats(Model):
+    runs: Count
+    varying: dict[str, Spread] = Field(
+        default={}, description="Tensors not named here never varied"
+    )
+
+
+class Manifest(Model):
+    format: Literal["xenvdiff"]
+    format_version: int
+    written_by: str
+    created: str
+    label: str | None = None
+    summary: bool = False
+    incomplete: str | None = Field(default=None, description="Why the run did not finish")
+    run: Run
+    tensors: list[TensorRecord] = Field(description="In running order")
+    skipped: list[Skipped] = []
+    repeats: Repeats | None = None
+    groups: dict[str, list[TensorRecord]] = Field(default={}, description="Further sets of tensors")
+    attachments: dict[str, Blob] = Field(default={}, description="Further documents")

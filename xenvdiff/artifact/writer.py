@@ -1,0 +1,247 @@
+"""Builds a capture from the recorder's messages, under a temporary name until it is whole."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import math
+import os
+import secrets
+import shutil
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xenvdiff.artifact.container import CHUNK, Buffer, ContainerWriter
+from xenvdiff.artifact.dtypes import DTYPES
+from xenvdiff.artifact.model import (
+    FORMAT_VERSION,
+    MAX_NAME_LENGTH,
+    Blob,
+    Manifest,
+    Repeats,
+    Run,
+    Skipped,
+    TensorRecord,
+)
+from xenvdiff.artifact.reader import Capture
+from xenvdiff.artifact.summarize import Summarizer
+from xenvdiff.errors import XenvdiffError
+from xenvdiff.version import __version__
+
+_COPIED_FIELDS = ("strides", "device", "layout", "library", "operator", "writes", "found")
+# Watching a module and also returning it names these twice.
+_STATE_ROLES = ("parameter", "buffer", "gradient")
+
+
+def in_chunks(data: Buffer) -> Iterator[Buffer]:
+    view = memoryview(data)
+    return (view[start : start + CHUNK] for start in range(0, len(view), CHUNK))
+
+
+def _valid_text(value: Any) -> Any:
+    """The value with lone surrogates escaped, since JSON in UTF-8 cannot hold them."""
+    if isinstance(value, str):
+        return value.encode("utf-8", "backslashreplace").decode("utf-8")
+    if isinstance(value, dict):
+        return {_valid_text(key): _valid_text(part) for key, part in value.items()}
+    return [_valid_text(part) for part in value] if isinstance(value, list) else value
+
+
+class CaptureWriter:
+    """Use as a context manager; leaving it without `finish` writes nothing."""
+
+    def __init__(self, path: str | os.PathLike[str], *, label: str | None, summary: bool) -> None:
+        self.path = self.destination = Path(path)
+        self._label, self.summary = _valid_text(label), summary
+        self._run: dict[str, Any] = {"facts": {}, "notes": []}
+        self._entries: list[tuple[int | None, TensorRecord | Skipped]] = []
+        self._by_object: dict[int, TensorRecord | Skipped] = {}
+        self._stepped = False
+        self.tensor_count = self.bytes_seen = 0
+        self.repeats: Repeats | None = None
+        if self.path.exists() and not self.path.is_file():
+            raise XenvdiffError(f"{path} is not a plain file. Give a file name such as a.h5.")
+        self._temporary = self.path.resolve().with_name(f".xenvdiff-{secrets.token_hex(6)}.tmp")
+        with self._writing():
+            self._temporary.touch(exist_ok=False)
+            self._container = ContainerWriter(self._temporary)
+
+    def __enter__(self) -> CaptureWriter:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._container.abandon()
+        self._temporary.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RuntimeError) as error:
+            number = getattr(error, "errno", None)
+            reason = os.strerror(number).lower() if number else "the disk may be full"
+            raise XenvdiffError(
+                f"cannot write {self.destination}: {reason}. Choose an existing folder with room."
+            ) from error
+
+    def draft(self, path: Path) -> CaptureWriter:
+        """A writer for a scratch file. A partial capture still goes where this one would put it."""
+        draft = CaptureWriter(path, label=None, summary=self.summary)
+        draft.destination = self.destination
+        return draft
+
+    def copy_from(self, capture: Capture) -> None:
+        """Take over another capture's run and tensors."""
+        self._run = capture.manifest.run.model_dump()
+        copied: dict[tuple[str, int], Blob] = {}
+        for record in capture.manifest.tensors:
+            blobs = {}
+            for field in ("data", "sketch", "sample"):
+                blob = getattr(record, field)
+                if blob is not None and blob.size:
+                    place = blob.dataset, blob.offset
+                    if place not in copied:
+                        chunks = (chunk.data for chunk in capture.raw_chunks(blob))
+                        with self._writing():
+                            stored = DTYPES[record.dtype].stored
+                            copied[place] = self._container.write(chunks, blob.size, stored)
+                    blobs[field] = copied[place]
+            self._entries.append((None, record.model_copy(update=blobs)))
+        self._entries += [(None, entry) for entry in capture.manifest.skipped]
+        self.tensor_count += len(capture.manifest.tensors)
+
+    def receive(self, message: dict[str, Any], chunks: Iterable[Buffer] = ()) -> None:
+        kind = message["kind"]
+        if kind == "run":
+            self.describe(**message["fields"])
+        elif kind == "step":
+            self._stepped = True
+        elif kind in ("tensor", "alias", "skipped"):
+            entry = self._entry(kind, {**message, "name": _valid_text(message["name"])}, chunks)
+            self._entries.append((message.get("step"), entry))
+            self.tensor_count += isinstance(entry, TensorRecord)
+            if "object" in message:
+                self._by_object[message["object"]] = entry
+
+    def describe(self, **fields: Any) -> None:
+        fields = _valid_text(fields)
+        self._run["facts"].update(fields.pop("facts", {}))
+        self._run["notes"] += fields.pop("notes", [])
+        self._run.update(fields)
+
+    def _entry(
+        self, kind: str, message: dict[str, Any], chunks: Iterable[Buffer]
+    ) -> TensorRecord | Skipped:
+        name = message["name"]
+        if len(name) > MAX_NAME_LENGTH:
+            name = (
+                name[: MAX_NAME_LENGTH - 20] + "~" + hashlib.sha256(name.encode()).hexdigest()[:8]
+            )
+        if kind == "skipped":
+            return Skipped(name=name, reason=message["reason"], numeric=message["numeric"])
+        if kind == "alias":
+            original = self._by_object[message["of"]]
+            return original.model_copy(update={"name": name, "found": message["found"]})
+        if message["dtype"] not in DTYPES:
+            deque(chunks, maxlen=0)
+            return Skipped(name=name, reason=f"dtype {message['dtype']} is unknown", numeric=True)
+        with self._writing():
+            return self._write_tensor(name, message, chunks)
+
+    def _write_tensor(
+        self, name: str, message: dict[str, Any], chunks: Iterable[Buffer]
+    ) -> TensorRecord:
+        dtype, size = DTYPES[message["dtype"]], math.prod(message["shape"])
+        summarizer, digest = Summarizer(dtype, size), hashlib.sha256()
+
+        def observed() -> Iterator[Buffer]:
+            for chunk in chunks:
+                digest.update(chunk)
+                summarizer.add(np.frombuffer(chunk, dtype.stored))
+                self.bytes_seen += len(chunk)
+                yield chunk
+
+        blobs: dict[str, Any] = {}
+        if self.summary and not summarizer.small:
+            deque(observed(), maxlen=0)
+        else:
+            blobs["data"] = self._container.write(observed(), size * dtype.itemsize, dtype.stored)
+        if not summarizer.small:
+            for field, values in (("sketch", summarizer.sketch()), ("sample", summarizer.sample())):
+                blobs[field] = self._container.write([values.tobytes()], values.nbytes)
+        own_sum, own_sum_imag = message.get("sum") or (None, None)
+        return TensorRecord(
+            name=name,
+            role=message["role"],
+            dtype=dtype.name,
+            shape=message["shape"],
+            digest=digest.hexdigest(),
+            own_sum=own_sum,
+            own_sum_imag=own_sum_imag,
+            statistics=summarizer.statistics(),
+            **blobs,
+            **{field: message[field] for field in _COPIED_FIELDS if field in message},
+        )
+
+    def finish(self, incomplete: str | None = None) -> tuple[Path, Manifest]:
+        """Put the file in place. A partial capture never replaces an existing file."""
+        entries = self._named_entries()
+        manifest = Manifest(
+            format="xenvdiff",
+            format_version=FORMAT_VERSION,
+            written_by=__version__,
+            created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            label=self._label,
+            summary=self.summary,
+            incomplete=incomplete,
+            run=Run(**self._run),
+            tensors=[entry for entry in entries if isinstance(entry, TensorRecord)],
+            skipped=[entry for entry in entries if isinstance(entry, Skipped)],
+            repeats=self.repeats,
+        )
+        path, attempt = self.destination if incomplete else self.path, 1
+        while incomplete and path.exists():
+            mark = ".incomplete" + (f"-{attempt}" if attempt > 1 else "")
+            path, attempt = self.destination.with_stem(self.destination.stem + mark), attempt + 1
+        with self._writing():
+            self._container.finish(manifest.model_dump_json(exclude_defaults=True).encode())
+            if self._temporary.parent == path.resolve().parent:
+                os.replace(self._temporary, path.resolve())
+            else:  # a draft's partial capture, under a name that is free
+                shutil.move(self._temporary, path)
+        return path, manifest
+
+    def reasons_skipped(self) -> list[Skipped]:
+        return [entry for _, entry in self._entries if isinstance(entry, Skipped)]
+
+    def _named_entries(self) -> list[TensorRecord | Skipped]:
+        """Step prefixes go on only now: whether there are steps is unknown during the first."""
+        named: dict[str, TensorRecord | Skipped] = {}
+        uses: Counter[str] = Counter()
+        for step, entry in self._entries:
+            name = f"step.{step}.{entry.name}" if self._stepped and step is not None else entry.name
+            if _repeats_state(named.get(name), entry):
+                continue
+            entry.name = name
+            while entry.name in named:
+                uses[name] += 1
+                entry.name = f"{name}#{uses[name] + 1}"
+            named[entry.name] = entry
+        if uses:
+            names = ", ".join(list(uses)[:5])
+            self._run["notes"].append(f"names used more than once got a suffix such as #2: {names}")
+        return list(named.values())
+
+
+def _repeats_state(earlier: TensorRecord | Skipped | None, entry: TensorRecord | Skipped) -> bool:
+    return (
+        isinstance(earlier, TensorRecord)
+        and isinstance(entry, TensorRecord)
+        and entry.role in _STATE_ROLES
+        and (earlier.digest, earlier.shape) == (entry.digest, entry.shape)
+    )

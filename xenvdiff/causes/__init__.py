@@ -1,0 +1,1 @@
+"""One file per cause, the list of them, and the step that weighs them."""

@@ -1,0 +1,156 @@
+"""Rounding made large by a kink, an argmax or training."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+from xenvdiff.causes.case import Case, gap
+from xenvdiff.causes.cause import Assessment, Cause, Finding, RuledOut
+from xenvdiff.diff.row import PatternKind, Row
+
+# One flipped unit moves a gradient by about 1/sqrt(units), and flips number about
+# units * forward error, so the gap is about sqrt(forward error) times a factor for depth.
+_KINK_DEPTH = 30.0
+# With fewer expected flips than this, a large gap is more probably something else.
+_FEWEST_FLIPS = 0.02
+# Training multiplies an error step by step; a larger jump in one step is not that.
+_LARGEST_JUMP = 1000.0
+_NORMALISING = ("Adam", "AdamW", "NAdam", "RAdam", "Adamax", "RMSprop", "Adagrad", "Rprop")
+_BOTH_READINGS = "a faulty kernel would look the same, and these captures cannot tell which it is"
+
+
+def assess(case: Case) -> Assessment:
+    if not case.failing or any(row.status == "shape" for row in case.failing):
+        return None
+    return _adam_on_noise(case) or _kink(case) or _argmax(case) or _training(case)
+
+
+def _is_shapeless(rows: list[Row]) -> bool:
+    """Amplified rounding has no steady factor, no offset and no other order."""
+    shaped: tuple[PatternKind, ...] = ("factor", "offset", "transpose", "permuted-rows", "narrower")
+    return not any(row.has_pattern(*shaped) or math.isinf(row.error) for row in rows)
+
+
+def _kink(case: Case) -> Assessment:
+    kinks = case.usages[0].names("kink")
+    if not kinks or case.start.status != "rounding" or case.is_training:
+        return None
+    if any(row.role != "gradient" for row in case.failing) or not _is_shapeless(case.failing):
+        return None
+    forward = [r for r in case.differing if r.role != "gradient" and not r.noise and r.precision]
+    eps = case.start.precision.eps if case.start.precision else 0.0
+    drift = max([eps, *(row.error for row in forward)])
+    units = case.usages[0].elements("kink")
+    worst = max(case.failing, key=lambda row: row.error)
+    if units and units * drift < _FEWEST_FLIPS:
+        return RuledOut(f"{units:,} units at a kink are too few for rounding to flip one")
+    if worst.error > _KINK_DEPTH * math.sqrt(drift):
+        return RuledOut(f"{gap(worst)}, more than a few flipped units can do")
+    return Finding(
+        "possible",
+        "growth",
+        f"the outputs agree, and rounding that flips a few {kinks[0]} units moves gradients this "
+        "far; " + _BOTH_READINGS,
+        [
+            f"the graph has {units:,} units at a kink" if units else f"the run uses {kinks[0]}",
+            f"forward results differ by at most {drift:.1e}",
+            gap(worst),
+        ],
+    )
+
+
+def _argmax(case: Case) -> Assessment:
+    row = case.first_failure
+    assert row is not None
+    if row.precision is not None or case.start.status != "rounding" or row.measurement is None:
+        return None
+    choosing = [n for lib in ("torch", "numpy") for n in case.work_names(lib, "sorting", "kink")]
+    changed = row.measurement.mismatched
+    if not choosing or not _is_shapeless([row]) or (changed or 0) > max(2, row.size / 20):
+        return None
+    return Finding(
+        "possible",
+        "growth",
+        f"rounding can tip a near tie in {choosing[0]}, and so change a few integers",
+        [gap(case.start), gap(row)],
+    )
+
+
+def _adam_on_noise(case: Case) -> Assessment:
+    """A bias before batch norm has no gradient but noise, which Adam scales up to whole steps."""
+    optimizers = [name for name in case.a.usage.optimizers if name in _NORMALISING]
+    if not optimizers or not case.is_training or not _is_shapeless(case.failing):
+        return None
+    cancels = case.does("torch", "batch norm", "attention") or any(r.noise for r in case.differing)
+    biases = [row for row in case.failing if row.role == "parameter" and _is_vector(row)]
+    # What the bias shifts (activations, running means) follows it; weights and losses do not.
+    unaffected = [row for row in case.rows if row.role == "parameter" and not _is_vector(row)]
+    unaffected += [row for row in case.rows if row.size == 1 and row.role == "output"]
+    if not (cancels and biases and unaffected):
+        return None
+    bound = min(1e-3, max(row.error for row in biases) / 10)
+    if any(row.error > bound for row in unaffected):
+        return None
+    noise = {row.name for row in case.differing if row.noise}
+    shown = [row for row in biases if row.name + ".grad" in noise]
+    row = (shown or biases)[0]
+    evidence = [gap(row), f"weights and losses agree to {max(r.error for r in unaffected):.1e}"]
+    return Finding(
+        "likely" if shown else "possible",
+        "growth",
+        f"{optimizers[0]} turned rounding noise into full-size steps on {row.name}, "
+        "which has no effect on the loss",
+        [*evidence, *([f"{row.name}.grad is zero by mathematics"] if shown else [])],
+        fix="Accept it, or give the layer before the norm bias=False.",
+    )
+
+
+def _is_vector(row: Row) -> bool:
+    return len(row.sides[0].shape) <= 1
+
+
+def _training(case: Case) -> Assessment:
+    if not case.is_training or not _is_shapeless(case.failing[:3]):
+        return None
+    history = _loss_history(case)
+    if len(history) >= 4:
+        peaks = [max(1e-7, *history[: step + 1]) for step in range(len(history))]
+        jump = max(later / earlier for earlier, later in pairwise([1e-7, *peaks]))
+        if jump > _LARGEST_JUMP or peaks[1] > 1e-5:
+            return RuledOut(f"the error jumps {jump:,.0f}-fold in one step, and does not build up")
+        evidence = f"the error builds up from {peaks[0]:.0e} to {peaks[-1]:.0e} along the run"
+    elif case.start.status == "rounding" and case.steps >= 10:
+        evidence = f"{gap(case.start)}, before {case.steps} training steps"
+    else:
+        return None
+    summary = "the runs start apart by rounding, and each training step widens the gap"
+    return Finding("possible", "growth", summary, [evidence])
+
+
+def _loss_history(case: Case) -> list[float]:
+    """The errors of the longest numbered series of scalars, such as losses.0, losses.1."""
+    series: dict[str, list[float]] = {}
+    for row in case.rows:
+        if row.size == 1 and row.a and row.b and "float" in row.a.dtype and row.role == "output":
+            stem = ".".join(part for part in row.name.split(".") if not part.isdigit())
+            series.setdefault(stem, []).append(row.error)
+    return max(series.values(), key=lambda errors: (any(errors), len(errors)), default=[])
+
+
+CAUSE = Cause(
+    id="amplified-rounding",
+    title="Rounding was made large by a ReLU, a maximum, an argmax or training",
+    assess=assess,
+    looks_for="The first difference is rounding, later ones are not and have no steady factor, "
+    "and something in the run amplifies: enough units at a kink for one to flip, a choice among "
+    "near ties, Adam on a gradient that is only noise, or a loss whose error builds up step by "
+    "step. The verdict stays `different`, since a wrong backward kernel can look the same.",
+    why="A value within rounding of zero passes a ReLU on one machine and not on the other. The "
+    "output hardly moves, but that unit's whole gradient appears or vanishes.",
+    size="About 1e-4 to 1e-2 in a deep ReLU network's gradients; any size after long training.",
+    confirm="Remove the source of the rounding, which the report names beside this cause. If the "
+    "large differences go with it, they were amplified rounding.",
+    fix="Compare losses and metrics, not single gradients or weights; or remove the rounding.",
+    cost="Equal bits cost speed: see the cause named beside this one.",
+)

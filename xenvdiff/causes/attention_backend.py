@@ -1,0 +1,52 @@
+"""Another scaled-dot-product kernel or fast path."""
+
+from __future__ import annotations
+
+from xenvdiff.causes.case import Case
+from xenvdiff.causes.cause import Assessment, Cause, Finding, RuledOut
+
+_ON_CPU = ("attention.flash", "attention.math", "attention.fastpath")
+_ON_GPU = ("attention.mem_efficient", "attention.cudnn", "env.TORCH_ROCM_FA_PREFER_CK")
+
+
+def assess(case: Case) -> Assessment:
+    flags = case.facts(*_ON_CPU, *(_ON_GPU if case.devices != ("cpu", "cpu") else ()))
+    has_graphs = all(run.usage.operators for run in case.runs)
+    a, b = ([n for n in run.usage.operators if "ScaledDotProduct" in n] for run in case.runs)
+    used = case.does("torch", "attention")
+    if has_graphs and a != b:
+        kernels = f"kernels: {', '.join(a) or 'math'} in A, {', '.join(b) or 'math'} in B"
+        return _finding(True, [kernels, *flags])
+    if not flags:
+        return None
+    if has_graphs:
+        return RuledOut("the autograd graphs show the same attention kernel, or none")
+    if used is False:
+        return RuledOut("the run shows no attention")
+    layers = any(
+        "Attention" in n or "Transformer" in n for n in case.work_names("torch", "attention")
+    )
+    # On the CPU, flash is chosen whenever it is allowed, so only its own flag changes the kernel.
+    decisive = case.facts("attention.flash") or (layers and case.facts("attention.fastpath"))
+    return _finding(bool(used and decisive), flags)
+
+
+def _finding(shown: bool, evidence: list[str]) -> Finding:
+    summary = "the two sides ran different attention kernels"
+    return Finding("likely" if shown else "possible", "rounding", summary, evidence, at_start=shown)
+
+
+CAUSE = Cause(
+    id="attention-backend",
+    title="Another scaled-dot-product kernel or fast path ran",
+    assess=assess,
+    facts=(*_ON_CPU, *_ON_GPU),
+    looks_for="The autograd graphs name different attention kernels. Without a graph: a flag that "
+    "chooses the kernel differs, even inside `sdpa_kernel`, and the run has attention.",
+    why="Fused kernels compute softmax in tiles with a running maximum; the math kernel holds the "
+    "whole matrix. Forward hooks, and so `rec.watch`, switch off the encoder layer's fast path.",
+    size="About 1e-7 to 1e-6 in float32, and an eps or two in 16-bit types.",
+    confirm="Run both sides inside `torch.nn.attention.sdpa_kernel(SDPBackend.MATH)`.",
+    fix="Accept it, or choose one back end with torch.nn.attention.sdpa_kernel.",
+    cost="The math kernel's memory grows with the square of the sequence length.",
+)

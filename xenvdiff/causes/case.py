@@ -1,0 +1,130 @@
+"""The evidence in one comparison, as the causes ask for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from xenvdiff.artifact.model import FactValue
+from xenvdiff.diff.comparison import Comparison
+from xenvdiff.diff.environment import FactDifference
+from xenvdiff.diff.precision import main_device
+from xenvdiff.diff.row import Row
+from xenvdiff.diff.usage import RunUsage, Work
+
+
+def differing_facts(comparison: Comparison, globs: Sequence[str]) -> list[FactDifference]:
+    return [d for glob in globs for d in comparison.environment if fnmatchcase(d.key, glob)]
+
+
+def gap(row: Row) -> str:
+    """`loss differs by 3.1e-07`."""
+    if row.measurement is None or row.measurement.nonfinite_disagree or row.precision is None:
+        return f"{row.name} differs ({row.reason})"
+    return f"{row.name} differs by {row.error:.1e}"
+
+
+class Case:
+    """Exists only where at least one pair of tensors differs."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison = comparison
+        self.rows = comparison.rows
+        self.runs = self.a, self.b = comparison.a.run, comparison.b.run
+        self.usages = RunUsage(self.a), RunUsage(self.b)
+        self.devices = main_device(self.a), main_device(self.b)
+        self.differing = [row for row in self.rows if row.differs]
+        self.failing = [row for row in self.differing if row.status != "rounding"]
+        # Later tensors inherit and amplify, so causes are judged by these two.
+        self.start = next((row for row in self.differing if not row.noise), self.differing[0])
+        self.first_failure = next(iter(self.failing), None)
+
+    def facts(self, *globs: str) -> list[str]:
+        """A line of evidence for each matching fact that differs."""
+        found = differing_facts(self.comparison, globs)
+        return [f"{d.key}: {d.a} in A, {d.b} in B" for d in found]
+
+    def values(self, key: str) -> list[FactValue | None]:
+        return [run.facts.get(key) for run in self.runs]
+
+    def held(self, *keys: str) -> bool:
+        """Whether a setting was changed and put back, so that the probes did not run under it."""
+        return any(self.a.held.get(key) != self.b.held.get(key) for key in keys)
+
+    def probes(self, *ids: str) -> list[str] | None:
+        """A line for each probe that differs; None if none could be compared."""
+        lines, compared = [], False
+        for probe_id in ids:
+            a, b = (run.probes.get(probe_id) for run in self.runs)
+            if a and b and a.version == b.version and a.digest and b.digest:
+                compared = True
+                if a.reading != b.reading:
+                    lines.append(f"measured: in A {a.reading}; in B {b.reading}")
+                elif a.digest != b.digest:
+                    lines.append(f"probe {probe_id} gives other bits")
+        return lines if compared else None
+
+    @cached_property
+    def uses_torch(self) -> bool:
+        in_tensors = any(r.library == "torch" for row in self.rows for r in row.sides)
+        return in_tensors or any(
+            usage.seen.operators or usage.seen.layers or usage.mentions("torch")
+            for usage in self.usages
+        )
+
+    @cached_property
+    def uses_numpy(self) -> bool:
+        named = any(w.startswith("numpy") for u in self.usages for w in u.seen.words or ())
+        return named or any(r.library == "numpy" for row in self.rows for r in row.sides)
+
+    def does(self, library: str, *works: Work) -> bool | None:
+        """Whether either run did such work in torch, numpy or math; None if that is unknown."""
+        answers: list[bool | None] = []
+        for usage in self.usages:
+            if library != "torch":
+                answers.append(usage.does(*works, library=library))
+            # Methods and operators belong to whichever library holds the arrays.
+            if library == self._array_library or (library == "torch" and self.uses_torch):
+                answers.append(usage.does(*works))
+            elif library == "torch" and "torch.version" in self.a.facts:
+                answers.append(usage.does(*works) and None)
+        return True if True in answers else None if None in answers else False
+
+    @cached_property
+    def _array_library(self) -> str:
+        if self.start.sides[0].library == "numpy" and self.uses_numpy:
+            return "numpy"
+        return "torch" if self.uses_torch else "numpy" if self.uses_numpy else "math"
+
+    def work_names(self, library: str, *works: Work) -> list[str]:
+        spellings = (None,) if library == "torch" else (library, None)
+        found = (n for u in self.usages for w in works for s in spellings for n in u.names(w, s))
+        return list(dict.fromkeys(found))[:4]
+
+    def mentions(self, *words: str) -> list[str]:
+        return sorted({word for usage in self.usages for word in usage.mentions(*words)})
+
+    def warned(self, phrase: str) -> list[bool]:
+        return [any(phrase in warning for warning in run.warnings) for run in self.runs]
+
+    @property
+    def ran_backward(self) -> bool:
+        return any(run.usage.backward_passes or run.gradients for run in self.runs)
+
+    @property
+    def steps(self) -> int:
+        return min(run.usage.backward_passes for run in self.runs)
+
+    @property
+    def is_training(self) -> bool:
+        return self.steps > 1 or (self.steps == 1 and all(r.usage.optimizers for r in self.runs))
+
+    @property
+    def starts_off_cpu(self) -> bool:
+        """Whether the first difference was computed on an accelerator, on either side."""
+        return self.devices != ("cpu", "cpu") and self.start.role not in ("input", "parameter")
+
+    def up_to(self, last: Row) -> list[Row]:
+        """The rows in running order, as far as `last`."""
+        return self.rows[: next(p for p, row in enumerate(self.rows) if row is last) + 1]

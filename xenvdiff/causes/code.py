@@ -1,0 +1,51 @@
+"""The target's source or its mathematics differs."""
+
+from __future__ import annotations
+
+from xenvdiff.causes.case import Case, gap
+from xenvdiff.causes.cause import Assessment, Cause, Finding
+
+
+def assess(case: Case) -> Assessment:
+    source = case.facts("code.function", "code.file", "code.imported")
+    graph = _graph_difference(case)
+    if not source and not graph:
+        return None
+    # With the function itself unchanged, the edit may be anywhere else in the file.
+    same_function = "code.function" in case.a.facts and not case.facts("code.function")
+    edited = bool(source) and (not same_function or bool(graph))
+    summary = "the source differs, beyond comments and spacing"
+    failure = case.first_failure
+    return Finding(
+        "likely" if edited and failure else "possible",
+        "failures" if failure else "rounding",
+        summary if source else "the same source ran different operators",
+        [*source, *graph, gap(failure or case.start)],
+        last_resort=True,
+        likely_if_alone=bool(source),
+    )
+
+
+def _graph_difference(case: Case) -> list[str]:
+    """Another torch has other names for the same operators."""
+    a, b = ({n: use.calls for n, use in run.usage.operators.items()} for run in case.runs)
+    if not a or not b or a == b or case.facts("torch.version"):
+        return []
+    names = [name for name in {**a, **b} if a.get(name) != b.get(name)]
+    counts = (f"{name} ({a.get(name, 0)} in A, {b.get(name, 0)} in B)" for name in names[:3])
+    return ["the autograd graphs differ: " + ", ".join(counts)]
+
+
+CAUSE = Cause(
+    id="code",
+    title="The target's source or its mathematics differs",
+    assess=assess,
+    facts=("code.*",),
+    looks_for="The digest of the target or of the user's modules differs, comments and spacing "
+    "aside, or the autograd graphs hold different operators; and no setting accounts for the gap.",
+    why="Other code computes other things. Even an equivalent formula rounds differently.",
+    size="Any size.",
+    confirm="Run `diff` on the two sources. Captures hold only digests of them.",
+    fix="Run the same revision on both sides, or look for the fault in what was changed.",
+    cost="If the change is meant, compare with tolerances that suit it.",
+)

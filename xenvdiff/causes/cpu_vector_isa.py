@@ -1,0 +1,70 @@
+"""The CPU's vector instructions, as torch and numpy dispatch to them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from xenvdiff.causes.case import Case
+from xenvdiff.causes.cause import Assessment, Cause, Finding, RuledOut
+from xenvdiff.causes.code_path import CodePath, assess_path, strongest
+
+_TEST = ("--env", "ATEN_CPU_CAPABILITY=default")
+_TORCH = CodePath(
+    "torch",
+    "torch ran kernels built for different CPU instruction sets",
+    settings=("env.ATEN_CPU_CAPABILITY", "cpu.architecture", "cpu.flags"),
+    bundled=("cpu.capability",),
+    probes={
+        "torch.elementwise": ("activation", "transcendental", "fused update"),
+        "torch.activation": ("activation", "attention", "recurrent"),
+        "torch.reduction": ("reduction",),
+        "torch.random_normal": ("scaled draws",),
+    },
+    test=_TEST,
+)
+_NUMPY = CodePath(
+    "numpy",
+    "numpy ran kernels built for different CPU instruction sets",
+    settings=("env.NPY_*_CPU_FEATURES", "cpu.architecture", "cpu.flags"),
+    bundled=("numpy.cpu_dispatch",),
+    probes={
+        "numpy.transcendental32": ("transcendental",),
+        "numpy.transcendental64": ("transcendental",),
+        "numpy.reduction": ("reduction",),
+    },
+)
+
+
+def assess(case: Case) -> Assessment:
+    in_torch = in_numpy = None
+    if case.facts("cpu.capability", "cpu.architecture"):
+        in_torch = assess_path(case, _TORCH)
+    elif case.facts("env.ATEN_CPU_CAPABILITY", "cpu.flags", "cpu.model") and case.uses_torch:
+        in_torch = RuledOut(f"torch used {case.a.facts.get('cpu.capability')} on both sides")
+    if isinstance(in_torch, Finding) and case.start.role in ("parameter", "input"):
+        drawn = [run.random.get("torch") for run in case.runs]
+        if drawn[0] and drawn[1] and drawn[0].state == drawn[1].state:
+            note = "equal random state: even seeded draws depend on these kernels"
+            in_torch = replace(in_torch, evidence=[*in_torch.evidence, note], at_start=True)
+    if case.facts("numpy.cpu_dispatch", "cpu.architecture"):
+        fix = "Set NPY_DISABLE_CPU_FEATURES on each machine to its numpy.cpu_dispatch fact."
+        in_numpy = assess_path(case, replace(_NUMPY, fix=fix))
+    return strongest(in_torch, in_numpy)
+
+
+CAUSE = Cause(
+    id="cpu-vector-isa",
+    title="The CPU's vector instructions differ: AVX2, AVX-512, NEON, FMA",
+    assess=assess,
+    facts=("cpu.capability", "env.ATEN_CPU_CAPABILITY", "numpy.cpu_dispatch", "cpu.architecture"),
+    looks_for="torch or numpy dispatched to another instruction set, a probe of elementwise "
+    "kernels, reductions or normal draws gives other bits, and the run does such work.",
+    why="Vector kernels fuse a multiply and an add into one rounding, sum in as many lanes as the "
+    "register holds, and bring their own approximations. Seeded `randn` is among them.",
+    size="An ULP or two per operator; about 1e-7 to 1e-5 in float32 through a model.",
+    confirm="Capture both sides with `--env ATEN_CPU_CAPABILITY=default`. For numpy, set "
+    "`NPY_DISABLE_CPU_FEATURES` to the names in the `numpy.cpu_dispatch` fact.",
+    fix="Accept it, or for equal bits set ATEN_CPU_CAPABILITY=default on both machines.",
+    cost="Elementwise kernels and reductions then run unvectorised. Matrix products and "
+    "convolutions have their own switches: see `blas` and `onednn`.",
+)

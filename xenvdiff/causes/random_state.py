@@ -1,0 +1,98 @@
+"""The two sides drew different random numbers."""
+
+from __future__ import annotations
+
+from xenvdiff.artifact.model import RandomStream
+from xenvdiff.causes.case import Case, gap
+from xenvdiff.causes.cause import Assessment, Cause, Finding
+from xenvdiff.diff.row import Row
+
+_DRAWING = (
+    *("rand", "randn", "randint", "random", "normal", "uniform", "choice", "shuffle", "sample"),
+    *("permutation", "default_rng", "standard_normal", "integers", "gauss"),
+)
+
+
+def assess(case: Case) -> Assessment:
+    failure = case.first_failure
+    if failure is None or failure.status == "shape":
+        return None
+    if failure.has_pattern("factor", "offset", "signs", "transpose", "narrower"):
+        return None
+    certain, doubtful = _stream_evidence(case)
+    if not certain and not doubtful:
+        return None
+    looks_drawn = failure.has_pattern("unrelated", "permuted", "permuted-rows")
+    shape = f"{failure.name}: {failure.pattern.text}" if failure.pattern else gap(failure)
+    likely = looks_drawn or (certain and not _draws_were_overwritten(case, failure))
+    return Finding(
+        "likely" if likely else "possible",
+        "failures",
+        "the two sides drew different random numbers",
+        [*certain, *doubtful, shape],
+        test=("--seed", "0"),
+        last_resort=not certain,
+    )
+
+
+def _stream_evidence(case: Case) -> tuple[list[str], list[str]]:
+    """Signs that the draws differed; and signs that may be another cause's consequence."""
+    certain, doubtful = [], []
+    for name in {**case.a.random, **case.b.random}:
+        a, b = (run.random.get(name, RandomStream()) for run in case.runs)
+        # Libraries draw from these for file names and the like.
+        if not name.startswith(("torch", "generator")) and not _code_draws(case):
+            continue
+        unseeded = " and ".join(side for side, s in (("A", a), ("B", b)) if s.unseeded)
+        if unseeded and (a.state != b.state or not a.state):
+            certain.append(f"{name} was drawn from without a seed in {unseeded}")
+        elif unseeded:
+            doubtful.append(f"{name} was drawn from before it was seeded in {unseeded}")
+        elif a.seeds and b.seeds and a.seeds != b.seeds:
+            certain.append(f"{name} seeds: {', '.join(a.seeds)} in A, {', '.join(b.seeds)} in B")
+        elif a.state != b.state:
+            doubtful.append(f"{name} ended in different states")
+    if case.devices[0] != case.devices[1] and case.mentions(*_DRAWING, "dropout", "Dropout"):
+        doubtful.append(f"{' and '.join(case.devices)} have different generators")
+    doubtful += case.probes("torch.random_stream") or () if case.uses_torch else ()
+    return certain, doubtful
+
+
+def _code_draws(case: Case) -> bool:
+    words = [run.usage.words for run in case.runs]
+    if None in words or any(key.startswith("package.") for key in case.a.facts):
+        return True
+    return any(w.rpartition(".")[2] in _DRAWING for side in words for w in side or ())
+
+
+def _draws_were_overwritten(case: Case, failure: Row) -> bool:
+    """Layers draw their first weights even when others are then loaded over them."""
+    parameters = [row for row in case.rows if row.role == "parameter"]
+    agree = parameters and all(row.status in ("identical", "rounding") for row in parameters)
+    drops = any("train" in m for r in case.runs for n, m in r.usage.modes.items() if "Drop" in n)
+    loads = case.mentions("load", "load_state_dict") or any(
+        key.startswith("package.") for key in case.a.facts
+    )
+    draws_itself = drops or _code_names_a_draw(case)
+    return bool(agree or loads) and not draws_itself and failure.role != "parameter"
+
+
+def _code_names_a_draw(case: Case) -> bool:
+    more = ("dropout", "randperm", "multinomial", "bernoulli", "rand_like", "randn_like")
+    return bool(case.mentions(*_DRAWING, *more))
+
+
+CAUSE = Cause(
+    id="random-state",
+    title="The runs were unseeded, or used another seed or generator",
+    assess=assess,
+    looks_for="A generator was drawn from without a seed, was given another seed or ended in "
+    "another state, and the first failing tensor looks like an independent draw or may depend on "
+    "one. Draws that loaded weights replaced do not count.",
+    why="Unseeded generators start from fresh entropy. One seed gives different streams on CPU, "
+    "CUDA and MPS, and for float32 and float64.",
+    size="As large as the values: relative L2 is near 1.41 for zero-mean draws.",
+    confirm="Capture both sides with `--seed 0`. It does not reach `numpy.random.default_rng()`.",
+    fix="Use one seed on both sides; across devices, draw on the CPU and then move the tensors.",
+    cost="Drawing on the CPU is slower for large tensors.",
+)

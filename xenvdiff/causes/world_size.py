@@ -1,0 +1,45 @@
+"""Another number of ranks."""
+
+from __future__ import annotations
+
+import math
+
+from xenvdiff.causes.case import Case, gap
+from xenvdiff.causes.cause import Assessment, Cause, Finding
+
+
+def assess(case: Case) -> Assessment:
+    facts = case.facts("distributed.world_size")
+    a, b = case.values("distributed.world_size")
+    if not facts or not isinstance(a, int) or not isinstance(b, int) or min(a, b) < 1:
+        return None
+    row = case.first_failure
+    if row is None:
+        summary = "sums were split over a different number of ranks"
+        return Finding("likely", "rounding", summary, [*facts, gap(case.start)])
+    factor = 1 + row.measurement.factor.amount if row.measurement else math.nan
+    by_ratio = any(math.isclose(factor, ratio, rel_tol=1e-3) for ratio in (a / b, b / a))
+    shown = (by_ratio and row.has_pattern("factor")) or row.has_pattern("batch")
+    return Finding(
+        "likely" if shown else "possible",
+        "failures",
+        "each rank saw another share of the data",
+        [*facts, f"{row.name}: {row.pattern.text}" if row.pattern else gap(row)],
+        likely_if_alone=True,
+    )
+
+
+CAUSE = Cause(
+    id="world-size",
+    title="Another number of ranks",
+    assess=assess,
+    facts=("distributed.world_size",),
+    looks_for="The world sizes differ, and the gap is rounding, a factor equal to their ratio, or "
+    "another batch per rank.",
+    why="Each rank sums its own share before the all-reduce, and batch norm sees only that share. "
+    "DDP averages gradients, so a summed loss scales with the world size.",
+    size="The last bits with the same global batch and a mean loss; otherwise any size.",
+    confirm="Run both sides with one world size.",
+    fix="Keep the global batch equal, use a mean loss and SyncBatchNorm, and accept the rounding.",
+    cost="SyncBatchNorm adds communication to every norm layer.",
+)

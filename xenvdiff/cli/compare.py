@@ -1,0 +1,91 @@
+"""xenvdiff compare"""
+
+from __future__ import annotations
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from xenvdiff.cli.terminal import print_result, progress_line
+from xenvdiff.errors import XenvdiffError
+
+
+class Format(Enum):
+    text = "text"
+    json = "json"
+    markdown = "markdown"
+    csv = "csv"
+
+
+class Order(Enum):
+    magnitude = "magnitude"
+    abs = "abs"
+    ulp = "ulp"
+    order = "order"
+
+
+def compare(
+    a: Annotated[Path, Argument(help="A capture.", readable=False)],
+    b: Annotated[Path, Argument(help="The capture to compare it with.", readable=False)],
+    form: Annotated[Format | None, Option("--format", help="Default: by -o, else text.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write here.")
+    ] = None,
+    exact: Annotated[bool, Option("--exact", help="Pass only identical bits.")] = False,
+    rtol: Annotated[
+        float | None, Option(help="Pass if |a-b| <= atol + rtol*|b| everywhere.")
+    ] = None,
+    atol: Annotated[float | None, Option(help="See --rtol. The one not given is 0.")] = None,
+    tolerances: Annotated[
+        Path | None, Option(metavar="FILE", help="JSON with rtol and atol per name or glob.")
+    ] = None,
+    verify: Annotated[bool, Option("--verify", help="Read even where digests agree.")] = False,
+    sort: Annotated[Order, Option(help="How to rank the tensors.")] = Order.magnitude,
+    only: Annotated[list[str] | None, Option(metavar="GLOB", help="Compare these only.")] = None,
+    ignore: Annotated[list[str] | None, Option(metavar="GLOB", help="Leave these out.")] = None,
+    maps: Annotated[
+        list[str] | None, Option("--map", metavar="A=B", help="Pair names, as in 'd{x}={x}.grad'.")
+    ] = None,
+) -> None:
+    """Say what differs, where it starts, why, and whether it matters.
+
+    Example: xenvdiff compare colab.h5 laptop.h5
+    """
+    from xenvdiff.api import comparing
+    from xenvdiff.report.formats import RENDERERS, format_for
+
+    render = RENDERERS[form.value if form else format_for(output) if output else "text"]
+    read = [path for path in (a, b, tolerances) if path and path.exists()]
+    if output and output.exists() and any(map(output.samefile, read)):
+        raise XenvdiffError(f"-o {output} would overwrite an input. Give another name.")
+    with progress_line() as progress:
+        report = comparing.compare(
+            a,
+            b,
+            exact=exact,
+            rtol=rtol,
+            atol=atol,
+            tolerances=tolerances,
+            verify=verify,
+            sort=sort.value,
+            only=only or (),
+            ignore=ignore or (),
+            map=maps or (),
+            progress=progress,
+        )
+    if output is None:
+        print_result(render(report))
+    else:
+        _write(output, render(report))
+    if report.trouble:
+        raise XenvdiffError(" ".join(report.trouble))
+    raise Exit(0 if report.passed else 1)
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise XenvdiffError(f"cannot write {path}: {error.strerror}. Give another path.") from None

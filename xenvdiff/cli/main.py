@@ -1,0 +1,64 @@
+"""The `xenvdiff` command."""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from xenvdiff.cli import capture, causes, compare, demo, show, verify
+from xenvdiff.errors import XenvdiffError
+from xenvdiff.version import __version__
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    capture.capture,
+    compare.compare,
+    show.show,
+    verify.verify,
+    causes.causes,
+    demo.demo,
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"xenvdiff {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find out why the same code gives different numbers on two machines.
+
+    Run `xenvdiff capture model.py:run -o a.h5` on each, then `xenvdiff compare a.h5 b.h5`.
+    Exit status: 0 passed, 1 differs, 2 trouble.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="xenvdiff")
+    except XenvdiffError as error:
+        from xenvdiff.report.wording import printable
+
+        print(f"xenvdiff: {printable(error)}", file=sys.stderr)
+        sys.exit(2)
+    except SystemExit as request:
+        # typer turns Ctrl-C into 130.
+        sys.exit(2 if request.code == 130 else request.code)
+    except Exception:
+        # Python's own status for this is 1, which would read as "differs".
+        sys.excepthook(*sys.exc_info())
+        print("xenvdiff: this is a fault in xenvdiff; please report it.", file=sys.stderr)
+        sys.exit(2)

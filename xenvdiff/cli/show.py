@@ -1,0 +1,34 @@
+"""xenvdiff show"""
+
+from __future__ import annotations
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from xenvdiff.cli.terminal import print_result
+
+
+class Format(Enum):
+    text = "text"
+    json = "json"
+
+
+def show(
+    path: Annotated[Path, Argument(metavar="A", help="A capture.", readable=False)],
+    form: Annotated[Format, Option("--format", help="The form of the output.")] = Format.text,
+) -> None:
+    """List what a capture holds: tensors, sums, environment, and settings that had no effect.
+
+    Example: xenvdiff show a.h5
+    """
+    from xenvdiff.api.comparing import load
+    from xenvdiff.report.formats import render_json
+    from xenvdiff.report.overview import build_overview, render_overview
+
+    with load(path) as capture:
+        overview = build_overview(capture.manifest, capture.label)
+    print_result(render_json(overview) if form is Format.json else render_overview(overview))
+    capture.require_complete()

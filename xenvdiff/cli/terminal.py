@@ -1,0 +1,61 @@
+"""Results go to standard output, and progress to standard error."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+_QUIET_SECONDS = 1.0
+_FIRST_LOG_LINE, _LONGEST_SILENCE = 5.0, 60.0
+
+
+def print_result(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # as under `| head`; the exit status still tells the verdict
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def progress_line(shared: bool = False) -> Iterator[Callable[[str], None]]:
+    """Shows the latest state of long work: in place on a terminal, else as ever rarer lines.
+
+    `shared` says that the target prints there too, and must not be drawn over.
+    """
+    from xenvdiff.report.wording import printable
+
+    state, started, done = ["working"], time.monotonic(), threading.Event()
+
+    def line() -> str:
+        return f"xenvdiff: {printable(state[0])[:60]} ({time.monotonic() - started:.0f} s)"
+
+    def log() -> None:
+        pause = _FIRST_LOG_LINE
+        while not done.wait(pause):
+            say(line())
+            pause = min(2 * pause, _LONGEST_SILENCE)
+
+    def draw() -> None:
+        if not done.wait(_QUIET_SECONDS):
+            while not done.wait(0.2):
+                print(line().ljust(79), end="\r", file=sys.stderr, flush=True)
+            print(" " * 79, end="\r", file=sys.stderr, flush=True)
+
+    def update(text: str) -> None:
+        state[0] = text
+
+    ticker = threading.Thread(target=log if shared or not sys.stderr.isatty() else draw)
+    ticker.start()
+    try:
+        yield update
+    finally:
+        done.set()
+        ticker.join()

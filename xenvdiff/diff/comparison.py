@@ -1,0 +1,202 @@
+"""Compares two captures, tensor by tensor."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from xenvdiff.artifact.dtypes import DTYPES
+from xenvdiff.artifact.model import Manifest, TensorRecord
+from xenvdiff.artifact.reader import Capture
+from xenvdiff.diff import patterns
+from xenvdiff.diff.context import reconsider
+from xenvdiff.diff.environment import FactDifference, fact_differences
+from xenvdiff.diff.estimate import estimate
+from xenvdiff.diff.judge import judge
+from xenvdiff.diff.measure import Measurement, measure
+from xenvdiff.diff.pairing import NameMap, matches, pair
+from xenvdiff.diff.precision import WorkingPrecision
+from xenvdiff.diff.row import Row
+from xenvdiff.diff.tolerance import PassRule, Tolerance
+from xenvdiff.errors import DamagedCaptureError, XenvdiffError
+
+Verdict = Literal["identical", "rounding", "different"]
+# Values are inspected for this many of the first `different` tensors, and of the worst.
+_INSPECTED = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    rule: PassRule = PassRule()  # noqa: RUF009 (frozen, so safe to share)
+    maps: Sequence[NameMap] = ()
+    only: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    verify: bool = False
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: Manifest
+    b: Manifest
+    rows: list[Row]  # in running order
+    environment: list[FactDifference]
+    rule: PassRule
+    one_file: bool
+    trouble: list[str]  # why the result cannot be trusted
+
+    @property
+    def verdict(self) -> Verdict:
+        statuses = {row.status for row in self.rows}
+        if statuses <= {"identical"}:
+            return "identical"
+        return "rounding" if statuses <= {"identical", "rounding"} else "different"
+
+    @property
+    def passed(self) -> bool:
+        return not self.trouble and all(row.passed for row in self.rows)
+
+    @property
+    def first(self) -> Row | None:
+        differing = (row for row in self.rows if row.differs)
+        return next(differing, None) or next(
+            (r for r in self.rows if r.status != "identical"), None
+        )
+
+
+def compare_captures(
+    a: Capture, b: Capture, options: Options, progress: Callable[[str], None] = lambda _: None
+) -> Comparison:
+    one_file = a.path.samefile(b.path)
+    paired = pair(a.manifest, b.manifest, options.maps, one_file)
+    rows = [row for row in paired if _is_chosen(row, options)]
+    if not rows:
+        raise XenvdiffError(_nothing_compared(a, b, paired, options))
+    comparer = _Comparer(a, b, options)
+    for done, row in enumerate(rows):
+        progress(f"comparing tensor {done + 1} of {len(rows)}")
+        comparer.compare(row)
+    reconsider(rows, a.manifest, b.manifest)
+    comparer.find_patterns(rows)
+    for row in rows:
+        row.passed = _passes(row, options.rule)
+    incomplete = dict.fromkeys(filter(None, (a.incompleteness, b.incompleteness)))
+    trouble = [*comparer.damage, *incomplete]
+    environment = fact_differences(a.manifest.run, b.manifest.run)
+    return Comparison(a.manifest, b.manifest, rows, environment, options.rule, one_file, trouble)
+
+
+def _is_chosen(row: Row, options: Options) -> bool:
+    names = {row.name, *(record.name for record in row.sides)}
+    wanted = not options.only or any(matches(name, options.only) for name in names)
+    return wanted and not any(matches(name, options.ignore) for name in names)
+
+
+def _nothing_compared(a: Capture, b: Capture, paired: list[Row], options: Options) -> str:
+    names = [row.name for row in paired] or list(a)
+    near = [n for p in options.only for n in difflib.get_close_matches(p, names[:2000], 3, 0.4)]
+    cause = "--only and --ignore leave no tensor" if paired else "no tensors could be paired"
+    if not paired and options.maps:
+        cause = "--map pairs no names that exist"
+    listed = ", ".join((near or names)[:6]) or "none"
+    return (
+        f"nothing was compared in {a.path} and {b.path}: {cause}. "
+        f"Names there include: {listed}. `xenvdiff show` lists them all."
+    )
+
+
+def _passes(row: Row, rule: PassRule) -> bool:
+    if row.status == "identical":
+        return True
+    if rule.exact or row.measurement is None:
+        return False
+    if row.measurement.within_tolerance is not None:
+        return row.measurement.within_tolerance
+    return row.status == "rounding"
+
+
+class _Comparer:
+    def __init__(self, a: Capture, b: Capture, options: Options) -> None:
+        self._a, self._b, self._options = a, b, options
+        self._precision = WorkingPrecision(a.manifest.run, b.manifest.run)
+        self._measured: dict[tuple[object, ...], Measurement | None] = {}
+        self.damage: dict[str, None] = {}
+
+    def compare(self, row: Row) -> None:
+        try:
+            for capture, record in ((self._a, row.a), (self._b, row.b)):
+                if record and self._options.verify:
+                    capture.verify_tensor(record)
+            if row.a and row.b:
+                self._compare_pair(row, row.a, row.b)
+        except DamagedCaptureError as error:
+            self._mark_damaged(row, error)
+
+    def _mark_damaged(self, row: Row, error: DamagedCaptureError) -> None:
+        row.status, row.reason = "not_compared", "its stored bytes are damaged"
+        row.damaged, row.measurement = True, None
+        self.damage[str(error)] = None
+
+    def _compare_pair(self, row: Row, a: TensorRecord, b: TensorRecord) -> None:
+        if a.shape != b.shape:
+            row.status, row.reason = "shape", f"shapes {a.shape} and {b.shape}"
+        elif (a.dtype, a.digest) == (b.dtype, b.digest):
+            row.status = "identical"
+        elif a.dtype not in DTYPES or b.dtype not in DTYPES:
+            row.reason = "its dtype needs a newer xenvdiff"
+        else:
+            tolerance = self._options.rule.tolerance(row.name)
+            key = (a.dtype, a.digest, b.dtype, b.digest, tolerance)
+            if key not in self._measured:
+                self._measured[key] = self._measure(a, b, tolerance)
+            row.measurement, row.precision = self._measured[key], self._precision.of(a, b)
+            if row.measurement is None:
+                row.reason = "the digests differ, and a summary cannot measure these values"
+            else:
+                judge(row)
+
+    def _measure(
+        self, a: TensorRecord, b: TensorRecord, tolerance: Tolerance | None
+    ) -> Measurement | None:
+        if a.data and b.data:
+            return measure(a, b, self._a.chunks(a), self._b.chunks(b), tolerance)
+        one_is_complex = (DTYPES[a.dtype].kind == "complex") != (DTYPES[b.dtype].kind == "complex")
+        if one_is_complex or not (a.sketch and b.sketch and a.sample and b.sample):
+            return None
+        sampled = measure(a, b, [self._a.sample(a)], [self._b.sample(b)], tolerance)
+        return estimate(a, b, (self._a.sketch(a), self._b.sketch(b)), sampled, tolerance)
+
+    def find_patterns(self, rows: list[Row]) -> None:
+        unshaped = [row for row in rows if row.status in ("different", "shape") and not row.pattern]
+        worst = sorted(unshaped, key=lambda row: -row.error)[:_INSPECTED]
+        inspected = {id(row) for row in (*unshaped[:_INSPECTED], *worst)}
+        for row in unshaped:
+            try:
+                self._find_pattern(row, id(row) in inspected)
+            except DamagedCaptureError as error:
+                self._mark_damaged(row, error)
+
+    def _find_pattern(self, row: Row, inspect: bool) -> None:
+        assert row.a and row.b
+        known = row.a.dtype in DTYPES and row.b.dtype in DTYPES
+        values = None
+        if (
+            inspect
+            and known
+            and row.a.data
+            and row.b.data
+            and row.size <= patterns.LARGEST_INSPECTED
+        ):
+            values = self._a[row.a.name], self._b[row.b.name]
+        precision = self._precision.of(row.a, row.b) if known else None
+        limit = precision.limit if precision else 0.0
+        if row.status == "shape":
+            row.pattern = patterns.pattern_in_shapes(row.a, row.b, values, limit)
+        elif row.measurement and not row.measurement.nonfinite_disagree:
+            seen = patterns.pattern_in_values(*values, limit) if values else None
+            inferred = patterns.pattern_in_statistics(row)
+            # Where the values were looked at, they have the last word on order.
+            row.pattern = seen or (
+                None if values and inferred and inferred.kind == "permuted" else inferred
+            )

@@ -1,0 +1,121 @@
+"""Second looks at `different` rows, which need the rest of the comparison to be understood."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+
+from xenvdiff.artifact.dtypes import DTYPES
+from xenvdiff.artifact.model import Manifest, TensorRecord
+from xenvdiff.diff.judge import judge
+from xenvdiff.diff.precision import Precision
+from xenvdiff.diff.row import Row
+
+# Noise lies between these multiples of eps, times a related tensor's size. The upper one is
+# wide because a bias's gradient sums many terms; below the lower one a value is truly small.
+_NOISE_RANGE = (1e-4, 128.0)
+_LARGEST_NOISE = 0.03
+_WEAK_COSINE = 0.99
+
+
+def reconsider(rows: Sequence[Row], a: Manifest, b: Manifest) -> None:
+    if any(row.status == "different" for row in rows):
+        _judge_python_floats(rows, [*a.tensors, *b.tensors])
+        _excuse_inherited_factors(rows)
+        _NoiseFinder([*a.tensors, *b.tensors]).mark(rows)
+
+
+def _judge_python_floats(rows: Sequence[Row], records: Sequence[TensorRecord]) -> None:
+    """A mean of `.item()` values no longer fits float32, but inherits its rounding."""
+    tensors = {record.dtype for record in records if record.library != "python"}
+    drifts = any(
+        r.status == "rounding" and r.precision and r.precision.mantissa == 23 for r in rows
+    )
+    if "float64" in tensors or not drifts:
+        return
+    for row in rows:
+        from_python = all(record.library == "python" for record in row.sides)
+        is_double = row.precision is not None and row.precision.name == "float64"
+        if row.status == "different" and from_python and is_double and row.error < 1e-6:
+            row.precision = Precision.of(DTYPES["float32"], "the run's tensors are float32")
+            judge(row)
+
+
+def _excuse_inherited_factors(rows: Sequence[Row]) -> None:
+    """A tensor times a scalar has that scalar's rounding error as a steady factor."""
+    scalars = [row.error for row in rows if row.status == "rounding" and row.size == 1]
+    for row in rows:
+        small = row.precision is not None and row.error <= row.precision.limit
+        if small and row.has_pattern("factor") and row.measurement:
+            factor = abs(row.measurement.factor.amount)
+            if any(0.4 * error <= factor <= 2.5 * error for error in scalars):
+                row.status, row.pattern = "rounding", None
+                row.reason = "scaled by as much as a scalar of this run moved"
+
+
+class _NoiseFinder:
+    """Finds tensors that are zero by mathematics and hold only what cancellation left."""
+
+    def __init__(self, records: Sequence[TensorRecord]) -> None:
+        gradients = [r for r in records if r.role == "gradient" and r.statistics.rms]
+        self._typical = statistics.median(r.statistics.rms for r in gradients) if gradients else 0.0
+        self._by_layer: dict[str, float] = {}
+        for record in gradients:
+            layer = _layer(record.name)
+            self._by_layer[layer] = max(self._by_layer.get(layer, 0.0), record.statistics.rms)
+        self._by_shape: dict[tuple[int, ...], list[float]] = {}
+        for record in records:
+            if record.dtype in DTYPES and not DTYPES[record.dtype].exact:
+                self._by_shape.setdefault(tuple(record.shape), []).append(record.statistics.rms)
+
+    def mark(self, rows: Sequence[Row]) -> None:
+        suspects = [row for row in rows if _sides_are_unrelated(row)]
+        noise = [row for row in suspects if self._is_tiny(row)]
+        # The same gradient worked out by hand, or an optimizer's running mean of it.
+        twins = {(tuple(r.sides[0].shape), r.rms) for r in noise if r.role == "gradient"}
+        for row in suspects:
+            shape = tuple(row.sides[0].shape)
+            if any(shape == other and rms / 30 <= row.rms <= rms * 10 for other, rms in twins):
+                noise.append(row)
+        for row in noise:
+            row.status, row.noise, row.pattern = "rounding", True, None
+            row.reason = "zero by mathematics: both sides hold only rounding noise"
+
+    def _is_tiny(self, row: Row) -> bool:
+        assert row.precision is not None
+        low, high = (row.precision.eps * bound for bound in _NOISE_RANGE)
+        if row.role == "gradient":
+            related = [self._by_layer.get(_layer(row.name), 0.0), self._typical]
+        elif row.role in ("output", "activation", "buffer") and _lost_bits(row, 6):
+            related, low = self._could_be_reduced_to(row.sides[0].shape), 100 * low
+        else:
+            return False
+        return any(low * size <= row.rms <= min(high, _LARGEST_NOISE) * size for size in related)
+
+    def _could_be_reduced_to(self, shape: list[int]) -> list[float]:
+        needed = Counter(length for length in shape if length != 1)
+        covering = (sizes for other, sizes in self._by_shape.items() if needed <= Counter(other))
+        return [size for sizes in covering for size in sizes]
+
+
+def _layer(name: str) -> str:
+    return name.removesuffix(".grad").rpartition(".")[0] or name
+
+
+def _sides_are_unrelated(row: Row) -> bool:
+    measured = row.measurement
+    if row.status != "different" or not measured or not row.precision:
+        return False
+    if measured.nonfinite_disagree or (row.has_pattern("factor") and row.size > 3):
+        return False
+    # A few values always look correlated, and so does noise that the sides partly share.
+    return (row.size > 3 and abs(measured.cosine) < _WEAK_COSINE) or _lost_bits(row, 11)
+
+
+def _lost_bits(row: Row, count: int) -> bool:
+    """Cancellation leaves values whose last mantissa bits are all zero."""
+    return all(
+        record.statistics.bits <= max(DTYPES[record.dtype].mantissa - count, 0)
+        for record in row.sides
+    )

@@ -1,0 +1,174 @@
+"""Finds the shape of an error: signs, a permutation, a transpose, one region, a narrower type."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from xenvdiff.artifact.dtypes import DTYPES, Array
+from xenvdiff.artifact.model import TensorRecord
+from xenvdiff.artifact.sketch import mix
+from xenvdiff.diff.row import Pattern, Row
+
+# Looking at values means holding both tensors in float64.
+LARGEST_INSPECTED = 1 << 22
+_NARROWER_TYPES = ((7, "bfloat16"), (10, "float16 or TF32"), (23, "float32"))
+
+
+def pattern_in_statistics(row: Row) -> Pattern | None:
+    """What the manifests alone show, so that summaries have it too."""
+    assert row.a and row.b and row.measurement
+    a, b = row.a.statistics, row.b.statistics
+    if row.measurement.nonfinite_disagree:
+        return None
+    narrower = fits_narrower_type(row)
+    if narrower:
+        return Pattern("narrower", f"{narrower[0]}'s values all fit {narrower[1]}")
+    margin = (row.precision.limit if row.precision else 0.0) * row.rms
+    moments = ((a.mean, b.mean), (a.rms, b.rms), (a.min or 0, b.min or 0), (a.max or 0, b.max or 0))
+    if row.error > 0.05 and all(abs(x - y) <= margin + 1e-12 * row.rms for x, y in moments):
+        return Pattern("permuted", "the same sum, norm and range: probably another order")
+    if _look_independent(row):
+        return Pattern("unrelated", "like two independent draws from one distribution")
+    return None
+
+
+def fits_narrower_type(row: Row) -> tuple[str, str] | None:
+    """The side whose values use few mantissa bits while the other's use more, and that type."""
+    if not (row.a and row.b and row.precision):
+        return None
+    bits = {"A": row.a.statistics.bits, "B": row.b.statistics.bits}
+    side = min(bits, key=lambda name: bits[name])
+    record = row.a if side == "A" else row.b
+    if row.size - record.statistics.zeros < 4 and max(bits.values()) - bits[side] < 12:
+        return None
+    for mantissa, name in _NARROWER_TYPES:
+        fits = mantissa - 3 <= bits[side] <= mantissa < max(bits.values()) - 2
+        if fits and DTYPES[record.dtype].mantissa > mantissa:
+            return side, name
+    return None
+
+
+def _look_independent(row: Row) -> bool:
+    a, b = (record.statistics for record in row.sides)
+    if row.size < 8 or not row.rms or row.measurement is None:
+        return False
+    var_a, var_b = ((s.rms / row.rms) ** 2 - (s.mean / row.rms) ** 2 for s in (a, b))
+    if min(var_a, var_b) <= 1e-12:
+        return False
+    chance = 4 / math.sqrt(row.size)
+    shift = (a.mean - b.mean) / row.rms
+    correlation = (var_a + var_b - (row.error**2 - shift**2)) / (2 * math.sqrt(var_a * var_b))
+    slack = min(0.8, chance + (0.6 if row.measurement.estimated else 0.02))
+    same_spread = abs(math.log(var_a / var_b)) < 2 * chance + 0.05
+    return abs(correlation) < slack and same_spread and abs(shift) < 1.5 * chance * var_a**0.5
+
+
+def pattern_in_values(a: Array, b: Array, limit: float) -> Pattern | None:
+    """For two finite arrays of one shape; `limit` is the relative distance that counts as equal."""
+    values = _Values(a, b, limit)
+    if a.size < 2 or not values.scale:
+        return None
+    with np.errstate(all="ignore"):
+        return values.transpose() or values.signs() or values.permutation() or values.region()
+
+
+class _Values:
+    def __init__(self, a: Array, b: Array, limit: float) -> None:
+        self.a, self.b = (np.nan_to_num(real_values(x), posinf=0.0, neginf=0.0) for x in (a, b))
+        self.scale = float(max(np.abs(self.a).max(initial=0), np.abs(self.b).max(initial=0)))
+        self._margin = 2 * limit * self.scale
+
+    def _equal(self, a: Array, b: Array) -> bool:
+        return a.shape == b.shape and bool(np.abs(a - b).max() <= self._margin)
+
+    def transpose(self) -> Pattern | None:
+        a, b = self.a, self.b
+        if a.ndim >= 2 and min(a.shape[-2:]) > 1:
+            for x, y in ((a, b), (b, a)):
+                if self._equal(x.swapaxes(-1, -2).reshape(x.shape), y):
+                    return Pattern("transpose", "B is A transposed")
+        return None
+
+    def signs(self) -> Pattern | None:
+        a, b = self.a, self.b
+        if not self._equal(np.abs(a), np.abs(b)):
+            return None
+        for axis, lines in ((-2, "columns"), (-1, "rows")) if a.ndim >= 2 else ():
+            flips = np.where((a * b).sum(axis=axis, keepdims=True) < 0, -1, 1)
+            if a.shape[axis] > 1 and self._equal(a * flips, b):
+                count = int((flips < 0).sum())
+                return Pattern("signs", f"{count} of {flips.size} {lines} have the opposite sign")
+        count = int((np.abs(a - b) > self._margin).sum())
+        return Pattern("signs", f"equal sizes; {count:,} elements have the opposite sign")
+
+    def permutation(self) -> Pattern | None:
+        a, b = self.a, self.b
+        if not self._equal(np.sort(a, axis=None), np.sort(b, axis=None)):
+            return None
+        for axis, lines in ((0, "rows"), (-1, "columns")):
+            if a.shape[axis] > 1 and self._equal(_sorted_lines(a, axis), _sorted_lines(b, axis)):
+                kind = "values" if a.ndim == 1 else lines
+                text = f"the same {kind} in another order"
+                return Pattern("permuted-rows" if axis == 0 else "permuted", text)
+        return Pattern("permuted", "the same values in another order")
+
+    def region(self) -> Pattern | None:
+        gaps = np.abs(self.a - self.b)
+        far = gaps > self._margin
+        count = int(far.sum())
+        # A region has an edge: the rest agrees far better, rather than just under the margin.
+        if not 0 < count <= far.size / 2 or np.median(gaps[far]) < 10 * gaps[~far].max():
+            return None
+        if count == 1:
+            place = [int(index) for index in np.argwhere(far)[0]]
+            return Pattern("region", f"only element {place} is off")
+        spans = []
+        for axis, length in enumerate(far.shape):
+            hit = np.flatnonzero(far.any(axis=tuple(x for x in range(far.ndim) if x != axis)))
+            first, stop = int(hit[0]), int(hit[-1]) + 1
+            whole = stop - first > 0.75 * length
+            spans.append(":" if whole else str(first) if stop == first + 1 else f"{first}:{stop}")
+        if set(spans) != {":"}:
+            return Pattern("region", f"only [{', '.join(spans)}] is off")
+        if count <= far.size / 100:
+            return Pattern("region", f"only {count:,} scattered elements are off")
+        return None
+
+
+def real_values(array: Array) -> Array:
+    if array.dtype.kind == "c":
+        return np.stack([array.real, array.imag], axis=-1).astype(np.float64)
+    return array.astype(np.float64)
+
+
+def _sorted_lines(array: Array, axis: int) -> Array:
+    lines = np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)
+    weights = mix(np.arange(lines.shape[1])) / 2.0**64 + 0.5
+    ordered: Array = lines[np.argsort((lines * weights).sum(axis=1), kind="stable")]
+    return ordered
+
+
+def pattern_in_shapes(
+    a: TensorRecord, b: TensorRecord, values: tuple[Array, Array] | None, limit: float
+) -> Pattern | None:
+    """For tensors of different shapes."""
+    if values is not None and values[0].size and values[1].size:
+        x, y = map(real_values, values)
+        margin = 2 * limit * max(a.statistics.peak, b.statistics.peak)
+
+        def equal(x: Array, y: Array) -> bool:
+            return x.shape == y.shape and np.allclose(x, y, rtol=0, atol=margin, equal_nan=True)
+
+        if x.ndim >= 2 and min(x.shape[-2:]) > 1 and equal(x.swapaxes(-1, -2), y):
+            return Pattern("transpose", "B is A transposed")
+        if x.ndim == y.ndim >= 1 and x.shape[1:] == y.shape[1:]:
+            shared = min(len(x), len(y))
+            if equal(x[:shared], y[:shared]):
+                return Pattern("batch", f"the first {shared} rows agree; the batch sizes differ")
+    try:
+        common = np.broadcast_shapes(tuple(a.shape), tuple(b.shape))
+    except (ValueError, RuntimeError):
+        return None
+    return Pattern("broadcast", f"they would broadcast to {list(common)}")

@@ -1,0 +1,77 @@
+"""One line of a comparison."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from xenvdiff.artifact.model import TensorRecord
+from xenvdiff.diff.measure import Measurement
+from xenvdiff.diff.precision import Precision
+
+Status = Literal["identical", "rounding", "different", "shape", "only_a", "only_b", "not_compared"]
+PatternKind = Literal[
+    "factor",
+    "offset",
+    "signs",
+    "permuted-rows",
+    "permuted",
+    "transpose",
+    "region",
+    "narrower",
+    "unrelated",
+    "broadcast",
+    "batch",
+]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """The shape of an error."""
+
+    kind: PatternKind
+    text: str
+
+
+@dataclass
+class Row:
+    name: str
+    a: TensorRecord | None
+    b: TensorRecord | None
+    status: Status = "not_compared"
+    reason: str | None = None
+    passed: bool = False
+    noise: bool = False
+    damaged: bool = False
+    measurement: Measurement | None = None
+    precision: Precision | None = None
+    pattern: Pattern | None = None
+
+    @property
+    def sides(self) -> list[TensorRecord]:
+        return [record for record in (self.a, self.b) if record is not None]
+
+    @property
+    def role(self) -> str:
+        roles = [record.role for record in self.sides]
+        return "gradient" if "gradient" in roles else next(iter(roles), "output")
+
+    @property
+    def size(self) -> int:
+        return max((record.size for record in self.sides), default=0)
+
+    @property
+    def rms(self) -> float:
+        return max((record.statistics.rms for record in self.sides), default=0.0)
+
+    @property
+    def error(self) -> float:
+        """Relative L2 distance with mask values left out; zero if it was not measured."""
+        return self.measurement.relative if self.measurement else 0.0
+
+    @property
+    def differs(self) -> bool:
+        return self.status in ("rounding", "different", "shape")
+
+    def has_pattern(self, *kinds: PatternKind) -> bool:
+        return self.pattern is not None and self.pattern.kind in kinds

@@ -1,0 +1,13 @@
+"""The errors that a user can act on. The command prints them and exits with status 2."""
+
+
+class XenvdiffError(Exception):
+    """Bad input or trouble; the message names the cause and the way out."""
+
+
+class DamagedCaptureError(XenvdiffError):
+    """Stored bytes do not match their checksum, or the file's structure is broken."""
+
+
+class TargetFailedError(XenvdiffError):
+    """The user's code raised, crashed or was interrupted."""

@@ -1,0 +1,59 @@
+"""The stream from the recorder to whoever writes the file.
+
+A message is a JSON header and, for a tensor, its bytes. Frames start with both lengths.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+import sys
+import threading
+from abc import ABC, abstractmethod
+from typing import Any
+
+HANDSHAKE = b"\0xenvdiff channel 1\0\n"
+FRAME = struct.Struct("<QQ")
+
+
+class Sink(ABC):
+    @abstractmethod
+    def send(self, message: dict[str, Any], payload: memoryview | None = None) -> None:
+        """Deliver a message. The payload is read before this returns, so it needs no copy."""
+
+
+class Channel(Sink):
+    """Takes the pipe that the process was given as stdout; the target's prints go to stderr.
+
+    Standard handles are the only ones that cross Windows and wrapper scripts unchanged.
+    """
+
+    def __init__(self) -> None:
+        sys.stdout.flush()
+        self._pipe = os.fdopen(os.dup(1), "wb", buffering=0)
+        os.dup2(2, 1)
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(line_buffering=True)
+        self._owner = os.getpid()
+        self._lock = threading.Lock()
+        self._torn = False
+        self._write(memoryview(HANDSHAKE))
+
+    def send(self, message: dict[str, Any], payload: memoryview | None = None) -> None:
+        if os.getpid() != self._owner:  # a forked loader worker
+            return
+        header = json.dumps(message).encode("ascii")
+        size = 0 if payload is None else payload.nbytes
+        with self._lock:
+            if self._torn:  # an interrupt cut a frame short; more bytes would pass for its rest
+                return
+            self._torn = True
+            self._write(memoryview(FRAME.pack(len(header), size) + header))
+            if payload is not None:
+                self._write(payload)
+            self._torn = False
+
+    def _write(self, data: memoryview) -> None:
+        while data.nbytes:
+            data = data[self._pipe.write(data[: 1 << 30]) :]

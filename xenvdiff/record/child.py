@@ -1,0 +1,71 @@
+"""The child process: runs one job and streams what it records."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import faulthandler
+import json
+import os
+import signal
+import sys
+import traceback
+
+from . import targets
+from .channel import Channel
+from .problem import RecordingProblem, public_error_name
+from .recorder import Selection
+from .session import Session
+
+_RUNNERS = {
+    "function": targets.run_function,
+    "script": targets.run_script,
+    "notebook": targets.run_notebook,
+}
+_PR_SET_PDEATHSIG = 1
+# The run in progress, for a target that calls `xenvdiff.recording` itself.
+active: Session | None = None
+
+
+def main(job_path: str) -> None:
+    global active
+    with open(job_path, encoding="utf-8") as file:
+        job = json.load(file)
+    _end_with_parent()
+    channel = Channel()
+    faulthandler.enable()
+    sys.argv = job["argv"]
+    session = active = Session(channel, Selection(**job["selection"]), job["seed"])
+    ending: dict[str, str] = {}
+    try:
+        _RUNNERS[job["kind"]](session, job)
+    except RecordingProblem as problem:
+        ending = {"problem": str(problem)}
+    except BaseException as error:
+        _print_users_traceback(error)
+        ending = {"raised": public_error_name(error)}
+    session.finish(owns_process=True)
+    channel.send({"kind": "end", **ending})
+
+
+def _end_with_parent() -> None:
+    """On Linux, even if the parent is killed. Elsewhere the broken pipe ends us."""
+    if hasattr(signal, "SIGBREAK"):  # the only signal that Windows can send to one group
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if sys.platform == "linux":
+        with contextlib.suppress(Exception):
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _print_users_traceback(error: BaseException) -> None:
+    if isinstance(error, SystemExit):
+        print(f"The target called exit({error.code!r}).", file=sys.stderr)
+        return
+    report = traceback.TracebackException.from_exception(error)
+    ours = os.path.dirname(os.path.abspath(__file__))
+    users = [frame for frame in report.stack if not frame.filename.startswith(ours)]
+    # With no frame of the user's, the fault is ours, and its place is worth showing.
+    if users or isinstance(error, SyntaxError):
+        report.stack[:] = users
+    sys.stderr.write("".join(report.format()))

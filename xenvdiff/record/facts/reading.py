@@ -1,0 +1,38 @@
+"""Reads facts so that one failure costs one fact."""
+
+from __future__ import annotations
+
+import subprocess
+import warnings
+from typing import Any, Callable, Dict, Mapping
+
+from ..privacy import scrub
+
+UNKNOWN = "unknown"
+Facts = Dict[str, Any]
+
+
+def read_each(readers: Mapping[str, Callable[[], Any]]) -> Facts:
+    facts: Facts = {}
+    for key, read in readers.items():
+        try:
+            value = read()
+        except Exception:  # old torch raises AssertionError for a flag that it lacks
+            value = None
+        if value is None or value == "":
+            value = UNKNOWN
+        facts[key] = value if isinstance(value, (bool, int)) else scrub(str(value))[:300]
+    return facts
+
+
+def read_quietly(readers: Mapping[str, Callable[[], Any]]) -> Facts:
+    """As `read_each`, without the deprecation warnings that some getters raise."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return read_each(readers)
+
+
+def command_output(*command: str) -> str:
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=10, check=True, stdin=subprocess.DEVNULL
+    ).stdout.strip()

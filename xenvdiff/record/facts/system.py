@@ -1,0 +1,74 @@
+"""Python, the operating system, the C library and the CPU."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import sys
+from functools import lru_cache
+
+from .reading import Facts, command_output, read_each
+
+_VECTOR_FLAG = re.compile(r"sse4_\d|avx\w*|fma|f16c|amx_\w+|asimd\w*|neon|sve\w*|bf16|i8mm|vsx")
+
+
+def system_facts() -> Facts:
+    return read_each(
+        {
+            "python.version": platform.python_version,
+            "python.implementation": platform.python_implementation,
+            "os.name": platform.system,
+            "os.release": _release,
+            "libc.version": _libc,
+            "cpu.architecture": platform.machine,
+            "cpu.model": _cpu_model,
+            "cpu.flags": _cpu_flags,
+            "cpu.count": _usable_cores,
+        }
+    )
+
+
+def flushes_subnormals(smallest: float = sys.float_info.min) -> bool:
+    return smallest / 2 == 0
+
+
+def _release() -> str:
+    # What follows the numbers in a kernel's name can be a company's or a person's own.
+    release = platform.mac_ver()[0] or platform.win32_ver()[1] or platform.release()
+    return re.split(r"[^\d.]", release)[0]
+
+
+def _libc() -> str | None:
+    if hasattr(os, "confstr") and "CS_GNU_LIBC_VERSION" in os.confstr_names:
+        return os.confstr("CS_GNU_LIBC_VERSION")
+    return None
+
+
+@lru_cache(maxsize=1)
+def _cpuinfo() -> dict[str, str]:
+    with open("/proc/cpuinfo", encoding="utf-8") as file:
+        first_core = file.read().split("\n\n")[0]
+    pairs = (line.partition(":") for line in first_core.splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _cpu_model() -> str:
+    system = platform.system()
+    if system == "Darwin":
+        return command_output("/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string")
+    if system != "Linux":
+        return platform.processor()
+    info = _cpuinfo()
+    if "cpu family" in info:
+        return f"{info['model name']} (family {info['cpu family']}, model {info['model']})"
+    return info.get("model name") or f"Arm {info['CPU implementer']} part {info['CPU part']}"
+
+
+def _cpu_flags() -> str:
+    flags = _cpuinfo().get("flags") or _cpuinfo()["Features"]
+    return " ".join(sorted(flag for flag in flags.split() if _VECTOR_FLAG.fullmatch(flag)))
+
+
+def _usable_cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

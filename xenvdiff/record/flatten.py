@@ -1,0 +1,232 @@
+"""Walks a value and yields every tensor in it under a dotted name."""
+
+from __future__ import annotations
+
+import array
+import dataclasses
+import enum
+import itertools
+import numbers
+import types
+from collections import deque
+from collections.abc import Mapping, ValuesView
+from typing import Any, Iterable, Iterator, NamedTuple
+
+from .convert import NumberList, is_number_dtype, is_tensor
+from .imports import loaded
+from .privacy import scrub_key
+from .source import is_users_module
+
+MAX_DEPTH = 32
+# A longer list of plain numbers is one array; a shorter one has a name per item.
+LONGEST_ITEMISED_LIST = 256
+# A larger sparse tensor is recorded as indices and values.
+LARGEST_DENSIFIED = 1 << 24
+_PLAIN_NUMBERS = (bool, int, float, complex)
+
+
+class Item(NamedTuple):
+    name: str
+    value: Any
+    role: str
+    reason: str | None = None  # why there is no value
+    numeric: bool = True  # whether what was passed over holds numbers
+    found: bool = False  # reached through the autograd graph, not handed to us
+
+
+def join(prefix: str, part: str) -> str:
+    return f"{prefix}.{part}" if prefix else part
+
+
+def is_module(value: Any) -> bool:
+    torch = loaded("torch")
+    return torch is not None and issubclass(type(value), torch.nn.Module)
+
+
+def is_optimizer(value: Any) -> bool:
+    torch = loaded("torch")
+    return torch is not None and issubclass(type(value), torch.optim.Optimizer)
+
+
+def is_code(value: Any) -> bool:
+    """Imports, functions and classes: parts of a namespace that nobody expects to be recorded."""
+    code = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, types.MethodType)
+    return issubclass(type(value), code) or type(value).__module__ in ("typing", "__future__")
+
+
+def flatten(name: str, value: Any, role: str, parents: tuple[int, ...] = ()) -> list[Item]:
+    if id(value) in parents:
+        return [Item(name, None, role, "it contains itself", numeric=False)]
+    if len(parents) > MAX_DEPTH:
+        return [Item(name, None, role, f"nested more than {MAX_DEPTH} deep")]
+    try:
+        return _flatten(name, value, role, (*parents, id(value)))
+    except Exception as error:
+        reason = f"reading this {type(value).__name__} raised {type(error).__name__}"
+        return [Item(name, None, role, reason, numeric=_is_array_like(value))]
+
+
+def _flatten(name: str, value: Any, role: str, parents: tuple[int, ...]) -> list[Item]:
+    if is_tensor(value):
+        return _flatten_tensor(name, value, role)
+    if is_module(value):
+        return list(module_state(name, value))
+    number = _as_number(value)
+    if number is not None:
+        return [Item(name, number, role)]
+    parts = _parts(value)
+    if parts is None and _is_array_like(value):
+        return _flatten_array(name, value, role, parents)
+    items = [i for key, part in parts or () for i in flatten(join(name, key), part, role, parents)]
+    if any(item.numeric for item in items):
+        return items
+    # One line for the whole container, whose keys may be as private as its text.
+    what = "text" if isinstance(value, (str, bytes)) else f"a value of type {type(value).__name__}"
+    return [Item(name, None, role, f"{what} holds no numbers that can be read", numeric=False)]
+
+
+def _as_number(value: Any) -> Any:
+    if type(value) in _PLAIN_NUMBERS:
+        return value
+    if isinstance(value, (list, tuple, range, deque)):
+        return _as_number_list(value)
+    if isinstance(value, numbers.Number) and not hasattr(value, "dtype"):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)  # type: ignore[arg-type]
+    return None
+
+
+def _as_number_list(sequence: Any) -> NumberList | None:
+    shape, level = [len(sequence)], list(sequence)
+    while level and isinstance(level[0], (list, tuple)) and len(shape) < 8:
+        width = len(level[0])
+        if not all(isinstance(row, (list, tuple)) and len(row) == width for row in level):
+            return None
+        shape.append(width)
+        level = list(itertools.chain.from_iterable(level))
+    if len(level) <= LONGEST_ITEMISED_LIST:
+        return None
+    kinds = set(map(type, level))
+    if not kinds <= {bool, int, float}:
+        return None
+    limit = 2**53 if float in kinds else 2**63 - 1
+    if any(type(number) is int and abs(number) > limit for number in level):
+        return None
+    return NumberList(level, shape)
+
+
+def _parts(value: Any) -> Iterable[tuple[str, Any]] | None:
+    """The named parts of a container, or None for anything else."""
+    if isinstance(value, Mapping):
+        return [(_key(key, place), part) for place, (key, part) in enumerate(value.items())]
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return zip(value._fields, value)
+    if isinstance(value, (set, frozenset)):
+        value = sorted(value) if all(type(v) in (int, float) for v in value) else []
+    if isinstance(value, (list, tuple, range, deque, array.array, ValuesView)):
+        return [(str(place), part) for place, part in enumerate(value)]
+    if is_optimizer(value):
+        state = value.state_dict()
+        groups = [{k: v for k, v in g.items() if type(v) is float} for g in state["param_groups"]]
+        return [("state", state["state"]), ("param_groups", groups)]
+    if is_code(value) or isinstance(value, enum.Enum) or _is_array_like(value):
+        return None
+    if dataclasses.is_dataclass(value):
+        return [(f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value)]
+    if isinstance(value, types.SimpleNamespace) or is_users_module(loaded(type(value).__module__)):
+        names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+        return [(n, getattr(value, n, None)) for n in names if not n.startswith("_")]
+    return None
+
+
+def _key(key: Any, place: int) -> str:
+    if isinstance(key, enum.Enum):
+        return key.name
+    if isinstance(key, tuple):
+        return ",".join(_key(part, place) for part in key)
+    if isinstance(key, (str, numbers.Number)) or hasattr(key, "__fspath__"):
+        return scrub_key(str(key))
+    return str(place)  # other objects print their address, which no second run shares
+
+
+def _is_array_like(value: Any) -> bool:
+    protocols = ("__array__", "__array_interface__", "__cuda_array_interface__", "toarray")
+    return is_tensor(value) or any(hasattr(type(value), p) for p in (*protocols, "asnumpy"))
+
+
+def _flatten_array(name: str, value: Any, role: str, parents: tuple[int, ...]) -> list[Item]:
+    import numpy  # an array-like value that did not bring it, such as an image, still needs it
+
+    if hasattr(value, "toarray"):
+        if numpy.prod(value.shape, dtype=float) > LARGEST_DENSIFIED:
+            triples = value.tocsr().tocoo()
+            parts = {"indices": numpy.stack([triples.row, triples.col]), "values": triples.data}
+            return flatten(name, parts, role, parents)
+        value = value.toarray()
+    elif hasattr(value, "asnumpy"):
+        value = value.asnumpy()
+    elif hasattr(type(value), "__cuda_array_interface__") and hasattr(value, "get"):
+        value = value.get()
+    elif hasattr(value, "mask") and isinstance(value, numpy.ma.MaskedArray):
+        mask = numpy.ma.getmaskarray(value)
+        return [Item(name, value.filled(0), role), Item(join(name, "mask"), mask, role)]
+    plain = numpy.asarray(value)
+    if is_number_dtype(plain.dtype):
+        return [Item(name, plain, role)]
+    if plain.dtype.kind in "mM":
+        return [Item(name, plain.view("int64"), role)]
+    if plain.dtype.names:
+        return flatten(name, {field: plain[field] for field in plain.dtype.names}, role, parents)
+    if plain.dtype.kind == "O" and hasattr(value, "columns"):
+        return flatten(name, dict(value.items()), role, parents)
+    if plain.dtype.kind == "O" and plain.ndim:
+        return flatten(name, plain.tolist(), role, parents)
+    return [Item(name, None, role, "an array of text or objects", numeric=False)]
+
+
+def _flatten_tensor(name: str, tensor: Any, role: str) -> list[Item]:
+    torch = loaded("torch")
+    if role == "output" and isinstance(tensor, torch.nn.Parameter):
+        role = "parameter"
+    if getattr(tensor, "is_nested", False):
+        parts = {str(place): part for place, part in enumerate(tensor.unbind())}
+    elif tensor.is_quantized:
+        parts = {"": tensor.dequantize(), "int_repr": tensor.int_repr()}
+        if tensor.qscheme() in (torch.per_tensor_affine, torch.per_tensor_symmetric):
+            parts.update(scale=tensor.q_scale(), zero_point=tensor.q_zero_point())
+        else:
+            parts["scale"] = tensor.q_per_channel_scales()
+            parts["zero_point"] = tensor.q_per_channel_zero_points()
+    elif "sparse" in str(tensor.layout) and tensor.numel() > LARGEST_DENSIFIED:
+        plain = tensor.detach()
+        merged = (plain if plain.is_sparse else plain.to_sparse_coo()).coalesce()
+        parts = {"indices": merged.indices(), "values": merged.values()}
+    else:
+        parts = {"": tensor}
+    return [Item(join(name, key) if key else name, part, role) for key, part in parts.items()]
+
+
+def module_state(name: str, module: Any) -> Iterator[Item]:
+    for path, parameter in module.named_parameters():
+        yield from flatten(join(name, path), parameter, "parameter")
+    for path, buffer in module.named_buffers():
+        yield from flatten(join(name, path), buffer, "buffer")
+    for path, part in module.named_modules():
+        # Quantized layers keep their weights packed, and hand them out through methods.
+        if hasattr(part, "_packed_params") and callable(getattr(part, "weight", None)):
+            prefix = join(name, path) if path else name
+            yield from flatten(join(prefix, "weight"), part.weight(), "parameter")
+            if callable(getattr(part, "bias", None)) and part.bias() is not None:
+                yield from flatten(join(prefix, "bias"), part.bias(), "parameter")
+
+
+def named_result(result: Any) -> dict[str, Any]:
+    """What a function returned, by top-level name: its keys or fields, else `output`."""
+    if result is None:
+        return {}
+    has_names = isinstance(result, Mapping) or hasattr(type(result), "_fields")
+    if has_names or (dataclasses.is_dataclass(result) and not is_module(result)):
+        named: dict[str, Any] = {}
+        for name, value in _parts(result) or ():
+            named[name if name not in named else f"{name}#{len(named) + 1}"] = value
+        return named
+    return {"output": result}

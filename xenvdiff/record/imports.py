@@ -1,0 +1,51 @@
+"""Calls a function just after a module's first import, without importing it ourselves."""
+
+from __future__ import annotations
+
+import sys
+from types import ModuleType
+from typing import Any, Callable
+
+
+def loaded(name: str) -> Any:
+    """The module if the user's code imported it, else None."""
+    return sys.modules.get(name)
+
+
+class ImportWatcher:
+    def __init__(self) -> None:
+        self._waiting: dict[str, list[Callable[[Any], None]]] = {}
+        sys.meta_path.insert(0, self)
+
+    def after_import(self, name: str, callback: Callable[[Any], None]) -> None:
+        if loaded(name) is not None:
+            callback(loaded(name))
+        else:
+            self._waiting.setdefault(name, []).append(callback)
+
+    def close(self) -> None:
+        self._waiting.clear()
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self._waiting:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                if hasattr(spec.loader, "exec_module"):
+                    self._notify_after(spec.loader)
+                return spec
+        return None
+
+    def _notify_after(self, loader: Any) -> None:
+        # The loader object itself stays, since packages inspect their own.
+        execute = loader.exec_module
+
+        def exec_module(module: ModuleType) -> None:
+            execute(module)
+            for callback in self._waiting.pop(module.__name__, []):
+                callback(module)
+
+        loader.exec_module = exec_module

@@ -1,0 +1,148 @@
+"""Runs a notebook's code cells without IPython."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import inspect
+import linecache
+import os
+import re
+import shlex
+import types
+from typing import Any, Iterator
+
+_MAGIC = re.compile(r"(?P<indent>\s*)(?P<assign>[\w.,() ]+=\s*)?(?P<mark>[%!])(?P<rest>.*)")
+_HELP = re.compile(r"(?P<indent>\s*)(\?{1,2}[\w.*]+|[\w.*]+\?{1,2})\s*")
+# IPython takes these without their percent sign too.
+_BARE_MAGIC = re.compile(r"(?P<indent>\s*)(?P<rest>(pip|conda|cd|ls|mkdir|matplotlib|env) .*)")
+_RUN_THEIR_BODY = ("time", "capture", "prun", "debug")
+_DRAWING_PACKAGES = ("IPython", "matplotlib", "mpl_toolkits", "seaborn", "plotly", "pylab")
+
+
+class _Inert:
+    """Stands in for a drawing package that is not installed: it accepts anything."""
+
+    def __call__(self, *_: Any, **__: Any) -> _Inert:
+        return self
+
+    def __getattr__(self, name: str) -> _Inert:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __iter__(self) -> Iterator[_Inert]:
+        return iter((self, self))
+
+    __getitem__ = __setitem__ = __enter__ = __call__
+
+    def __exit__(self, *_: object) -> None:
+        return None
+
+
+class Notebook:
+    def __init__(self, name: str, namespace: dict[str, Any]) -> None:
+        self._name, self._namespace = name, namespace
+        self.code: list[types.CodeType] = []
+        self.notes: list[str] = []
+        namespace["__builtins__"] = {
+            **vars(builtins),
+            "__import__": self._import,
+            "__magic__": self._line_magic,
+            "display": print,
+            "get_ipython": _Inert(),
+        }
+
+    def run_cell(self, number: int, text: str) -> None:
+        if text.lstrip().startswith("%%"):
+            first, _, body = text.lstrip().partition("\n")
+            magic, *arguments = first[2:].split() or [""]
+            if magic in ("writefile", "file") and arguments:
+                with open(arguments[-1], "a" if "-a" in arguments else "w", encoding="utf-8") as f:
+                    f.write(body + "\n")
+                return
+            if magic not in _RUN_THEIR_BODY:
+                self._note(f"cell {number} was not run: it is a cell magic's, not Python")
+                return
+            text = "\n" + body
+        code = self._compile(f"<{self._name}, cell {number}>", text)
+        self.code.append(code)
+        result = eval(code, self._namespace)
+        if inspect.iscoroutine(result):
+            import asyncio
+
+            asyncio.run(result)
+
+    def _compile(self, filename: str, text: str) -> types.CodeType:
+        """Only lines that Python rejects are rewritten, so a `%` in a string or sum is safe."""
+        lines = text.split("\n")
+        linecache.cache[filename] = (len(text), None, [line + "\n" for line in lines], filename)
+        indent = next((len(x) - len(x.lstrip()) for x in lines if x.strip()), 0)
+        lines = [line[indent:] if line[:indent].isspace() else line for line in lines]
+        flags = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0)
+        while True:
+            try:
+                code: types.CodeType = compile("\n".join(lines), filename, "exec", flags, True)
+                return code
+            except SyntaxError as error:
+                if not _rewrite_magic(lines, (error.lineno or 0) - 1):
+                    raise error.with_traceback(None) from None
+
+    def _line_magic(self, mark: str, line: str) -> list[str]:
+        magic, _, argument = line.strip().partition(" ")
+        if mark == "!" or magic in ("pip", "conda", "system", "sx"):
+            self._note("shell commands in the notebook were not run")
+        elif magic in ("env", "set_env"):
+            name, *value = re.split(r"\s*=\s*|\s+", argument.strip(), maxsplit=1)
+            if value:
+                os.environ[name] = value[0]
+        elif magic == "cd" and os.path.isdir(os.path.expanduser(argument.strip("\"' "))):
+            os.chdir(os.path.expanduser(argument.strip("\"' ")))
+        elif magic == "run":
+            path = next((word for word in shlex.split(argument) if word.endswith(".py")), None)
+            if path is None:
+                self._note("%run of anything but a .py file was passed over")
+            else:
+                with open(path, "rb") as file:
+                    self.code.append(compile(file.read(), path, "exec", dont_inherit=True))
+                exec(self.code[-1], self._namespace)
+        elif magic == "timeit":
+            self._note("%timeit lines were not run")
+        return []
+
+    def _import(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return builtins.__import__(name, *args, **kwargs)
+        except ModuleNotFoundError as error:
+            package = name.split(".")[0]
+            if package not in _DRAWING_PACKAGES or error.name != package:
+                raise
+            self._note(f"{package} is not installed, so calls to it did nothing")
+            return _Inert()
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def _rewrite_magic(lines: list[str], row: int) -> bool:
+    if not 0 <= row < len(lines):
+        return False
+    line, help_request = lines[row], _HELP.fullmatch(lines[row])
+    if help_request:
+        lines[row] = help_request["indent"] + "pass"
+        return True
+    bare = _BARE_MAGIC.fullmatch(line)
+    magic = _MAGIC.fullmatch(f"{bare['indent']}%{bare['rest']}" if bare else line)
+    if magic is None:
+        return False
+    start, rest = magic["indent"] + (magic["assign"] or ""), magic["rest"]
+    if magic["mark"] == "%" and rest.startswith("time "):
+        lines[row] = start + rest[len("time ") :].lstrip()
+        return True
+    following = row + 1
+    while rest.endswith("\\") and following < len(lines):
+        rest, lines[following] = rest[:-1] + lines[following], ""
+        following += 1
+    lines[row] = f"{start}__magic__({magic['mark']!r}, {rest!r})"
+    return True

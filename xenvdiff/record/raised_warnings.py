@@ -1,0 +1,40 @@
+"""Notes the warnings that the run showed. Their text may be private, so only known phrases stay."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from typing import Any
+
+_KNOWN_PHRASES = re.compile(
+    r"(?:overflow|underflow|invalid value|divide by zero) encountered in (?:scalar )?[a-z_0-9]+"
+    r"|[a-z_0-9]+ does not have a deterministic implementation"
+    r"|Using a target size"
+    r"|CUBLAS_WORKSPACE_CONFIG"
+    r"|TensorFloat32 tensor cores"
+    r"|will fall back to run on the CPU"
+    r"|Disabling autocast"
+    r"|ignoring invalid value for ATEN_CPU_CAPABILITY"
+    r"|degrees of freedom is <= 0"
+    r"|Casting complex values to real"
+)
+_MOST_WARNINGS = 32
+
+
+class RaisedWarnings:
+    def __init__(self) -> None:
+        self.seen: list[str] = []
+        self._show = warnings.showwarning
+        warnings.showwarning = self._note
+
+    def _note(self, message: Any, category: Any, *args: Any, **kwargs: Any) -> None:
+        built_in = next(c for c in category.__mro__ if c.__module__ == "builtins")
+        phrase = _KNOWN_PHRASES.search(str(message))
+        text = built_in.__name__ + (": " + phrase.group() if phrase else "")
+        if text not in self.seen and len(self.seen) < _MOST_WARNINGS:
+            self.seen.append(text)
+        self._show(message, category, *args, **kwargs)
+
+    def close(self) -> None:
+        if warnings.showwarning == self._note:
+            warnings.showwarning = self._show

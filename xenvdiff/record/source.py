@@ -1,0 +1,127 @@
+"""Digests of the user's code, and the numerical words in it. The text itself is never recorded."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import inspect
+import io
+import os
+import sys
+import textwrap
+import tokenize
+import types
+from functools import lru_cache
+from typing import Any, Iterable
+
+_OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+_STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__))
+_MOST_CODE_OBJECTS = 5000
+
+
+@lru_cache(maxsize=None)
+def is_users_file(path: str) -> bool:
+    if path.startswith("<"):  # a notebook cell, unless the interpreter made it
+        return not path.startswith(("<frozen", "<string"))
+    real = os.path.realpath(path)
+    if real.startswith(os.path.join(_OUR_FOLDER, "demo", "")):
+        return True
+    installed = {"site-packages", "dist-packages"} & set(real.split(os.sep))
+    return not installed and not real.startswith((_OUR_FOLDER + os.sep, _STANDARD_LIBRARY + os.sep))
+
+
+def is_users_module(module: Any) -> bool:
+    names = getattr(module, "__dict__", {})
+    path = names.get("__file__")
+    return names.get("__name__") == "__main__" or (isinstance(path, str) and is_users_file(path))
+
+
+def digest_text(text: str) -> str:
+    """A digest that ignores comments, blank lines, spacing and line ends, on any Python."""
+    lines = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    with contextlib.suppress(SyntaxError, tokenize.TokenError):
+        for token in tokenize.generate_tokens(io.StringIO("\n".join(lines)).readline):
+            if token.type == tokenize.COMMENT:
+                row, column = token.start
+                lines[row - 1] = lines[row - 1][:column]
+    kept, indents = [], [0]
+    for line in lines:
+        if line.strip():
+            indent = len(line) - len(line.lstrip())
+            indents = [*(outer for outer in indents if outer < indent), indent]
+            kept.append(" " * len(indents) + "".join(line.split()))
+    return hashlib.sha256("\n".join(kept).encode("utf-8", "replace")).hexdigest()[:12]
+
+
+def digest_file(path: str) -> str | None:
+    try:
+        with tokenize.open(path) as file:
+            return digest_text(file.read())
+    except (OSError, SyntaxError, UnicodeError):
+        return None
+
+
+def digest_imported_modules(main_file: str | None) -> str:
+    """One digest over the user's own modules that are loaded, the target's file aside."""
+    paths = {
+        vars(module).get("__file__")
+        for module in list(sys.modules.values())
+        if is_users_module(module) and "customize" not in vars(module).get("__name__", "")
+    }
+    digests = [digest_file(p) for p in paths if p and p != main_file and p.endswith(".py")]
+    return digest_text("\n".join(sorted(d for d in digests if d)))
+
+
+def reachable_code(roots: Iterable[Any], namespace: dict[str, Any]) -> list[types.CodeType]:
+    """The user's code objects that `roots` (functions or code) can reach by name."""
+    seen: dict[int, Any] = {}
+    found: list[types.CodeType] = []
+    waiting: list[tuple[Any, dict[str, Any], tuple[str, ...]]] = [
+        (root, namespace, ()) for root in roots
+    ]
+    while waiting and len(found) < _MOST_CODE_OBJECTS:
+        value, scope, names = waiting.pop()
+        kind = type(value)
+        if issubclass(kind, types.ModuleType):
+            if is_users_module(value):
+                waiting += [(vars(value)[n], scope, ()) for n in names if n in vars(value)]
+            continue
+        if id(value) in seen:
+            continue
+        seen[id(value)] = value
+        if kind is types.CodeType:
+            found.append(value)
+            waiting += [(c, scope, ()) for c in value.co_consts if isinstance(c, types.CodeType)]
+            waiting += [(scope[n], scope, value.co_names) for n in value.co_names if n in scope]
+        else:
+            if kind is types.FunctionType and is_users_file(value.__code__.co_filename):
+                waiting.append((value.__code__, value.__globals__, ()))
+            waiting += [(part, scope, ()) for part in _held_code(value)]
+    return found
+
+
+def _held_code(value: Any) -> list[Any]:
+    kind = type(value)
+    if kind is types.FunctionType:
+        held = [vars(value).get("__wrapped__")]
+        for cell in value.__closure__ or ():
+            with contextlib.suppress(ValueError):
+                held.append(cell.cell_contents)
+        return held
+    if kind in (staticmethod, classmethod, types.MethodType):
+        return [value.__func__]
+    if issubclass(kind, type):
+        own = is_users_module(sys.modules.get(value.__module__))
+        return [*vars(value).values(), *value.__bases__] if own else []
+    if kind in (dict, list, tuple) and len(value) < 100:
+        return [part for part in (value.values() if kind is dict else value) if callable(part)]
+    return [kind]
+
+
+def digest_function(function: Any) -> str | None:
+    """A digest of the function and of the user's functions that it calls."""
+    texts = set()
+    for code in reachable_code([function], {}):
+        with contextlib.suppress(OSError, TypeError, SyntaxError, tokenize.TokenError):
+            texts.add(digest_text(textwrap.dedent(inspect.getsource(code))))
+    return digest_text("\n".join(sorted(texts))) if texts else None

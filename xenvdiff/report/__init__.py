@@ -1,0 +1,1 @@
+"""One report, as text, JSON, Markdown or CSV; and the view of a single capture."""

@@ -1,0 +1,189 @@
+"""Turns a comparison and its diagnosis into a report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from xenvdiff.artifact.model import Manifest, TensorRecord
+from xenvdiff.causes.contradictions import contradictions
+from xenvdiff.causes.nondeterminism import SPREAD_MARGIN
+from xenvdiff.causes.weighing import diagnose
+from xenvdiff.diff.comparison import Comparison
+from xenvdiff.diff.ranking import Sort, rank
+from xenvdiff.diff.row import Row
+from xenvdiff.report.advice import next_step
+from xenvdiff.report.model import (
+    CauseResult,
+    FactResult,
+    Report,
+    RuledOutResult,
+    Side,
+    TensorResult,
+)
+
+
+def build_report(comparison: Comparison, labels: tuple[str, str], sort: Sort) -> Report:
+    diagnosis = diagnose(comparison)
+    order = {id(row): place for place, row in enumerate(comparison.rows)}
+    tensors = [_tensor(row, order[id(row)], comparison) for row in rank(comparison.rows, sort)]
+    evidence = [line for _, finding in diagnosis.findings for line in finding.evidence]
+    step, command = next_step(comparison, diagnosis)
+    return Report(
+        verdict=comparison.verdict,
+        passed=comparison.passed,
+        headline=_headline(comparison),
+        rule=str(comparison.rule),
+        first=comparison.first.name if comparison.first else None,
+        unexplained=diagnosis.unexplained,
+        a=_side(comparison.a, labels[0]),
+        b=_side(comparison.b, labels[1]),
+        causes=[
+            CauseResult(
+                id=cause.id,
+                confidence=finding.confidence,
+                summary=finding.summary,
+                evidence=list(dict.fromkeys(finding.evidence)),
+                fix=finding.fix or cause.fix,
+            )
+            for cause, finding in diagnosis.findings
+        ],
+        ruled_out=[RuledOutResult(id=cause.id, reason=why) for cause, why in diagnosis.ruled_out],
+        next_step=step,
+        next_command=command,
+        notes=[*_run_notes(comparison), *_repeat_notes(comparison, tensors)],
+        trouble=comparison.trouble,
+        environment=[
+            FactResult(
+                key=d.key, a=d.a, b=d.b, matters=any(e.startswith(d.key + ":") for e in evidence)
+            )
+            for d in comparison.environment
+        ],
+        tensors=tensors,
+    )
+
+
+def pasted_sum(record: TensorRecord | None) -> int | float | None:
+    """What the user would see from `.sum()`; ours where the library has none for the dtype."""
+    if record is None:
+        return None
+    return record.statistics.sum if record.own_sum is None else record.own_sum
+
+
+def _side(manifest: Manifest, label: str) -> Side:
+    return Side(
+        label=label,
+        target=manifest.run.target,
+        summary=manifest.summary,
+        incomplete=manifest.incomplete,
+        contradictions=contradictions(manifest.run),
+    )
+
+
+def _tensor(row: Row, order: int, comparison: Comparison) -> TensorResult:
+    a, b, measured = row.a, row.b, row.measurement
+    result = TensorResult(
+        name=row.name,
+        name_b=b.name if b and b.name != row.name else None,
+        status=row.status,
+        passed=row.passed,
+        reason=row.reason,
+        pattern=row.pattern.text if row.pattern else None,
+        noise=row.noise,
+        order=order,
+        role=row.role,
+        shape_a=a.shape if a else None,
+        shape_b=b.shape if b else None,
+        dtype_a=a.dtype if a else None,
+        dtype_b=b.dtype if b else None,
+        precision=row.precision.name if row.precision else None,
+        sum_a=pasted_sum(a),
+        sum_b=pasted_sum(b),
+    )
+    if row.status == "identical":
+        result.max_abs = result.rel_l2 = 0.0
+        result.max_ulp = result.mismatched = 0
+    elif measured and a and b:
+        result.estimated = measured.estimated
+        result.max_abs, result.max_ulp = measured.max_abs, measured.max_ulp
+        result.mismatched = measured.mismatched
+        # The digests differ, so an estimate of zero only means that the sketch cannot see it.
+        result.rel_l2 = measured.rel_l2 if measured.rel_l2 or not measured.estimated else None
+        if measured.worst_index is not None:
+            result.worst_index = list(map(int, np.unravel_index(measured.worst_index, a.shape)))
+        sides = ((comparison.a.repeats, a), (comparison.b.repeats, b))
+        spreads = [repeats.varying.get(record.name) for repeats, record in sides if repeats]
+        if spreads:
+            result.spread = max(spread.rel_l2 if spread else 0.0 for spread in spreads)
+            result.within_spread = any(spreads) and row.error <= SPREAD_MARGIN * result.spread
+    return result
+
+
+def _headline(comparison: Comparison) -> str:
+    rows = comparison.rows
+    counts, total = Counter(row.status for row in rows), f"{len(rows):,} tensors"
+    if comparison.verdict == "identical":
+        return (
+            "The tensor has the same bits."
+            if len(rows) == 1
+            else f"All {total} have the same bits."
+        )
+    rounded = [row for row in rows if row.status == "rounding"]
+    if comparison.verdict == "rounding":
+        precisions = [row.precision for row in rounded if row.precision]
+        coarsest = min(precisions, key=lambda precision: precision.mantissa, default=None)
+        if coarsest is None:
+            return f"{len(rounded):,} of {total} have equal values in other dtypes."
+        why = f" ({coarsest.why})" if coarsest.why else ""
+        return f"{len(rounded):,} of {total} differ, by no more than {coarsest.name} rounding{why}."
+    parts = {
+        "differ beyond rounding": counts["different"],
+        "have other shapes": counts["shape"],
+        "are on one side only": counts["only_a"] + counts["only_b"],
+        "could not be compared": counts["not_compared"],
+        "differ by rounding": counts["rounding"],
+    }
+    listed = ", ".join(f"{count:,} {what}" for what, count in parts.items() if count)
+    return f"Of {total}, {listed}."
+
+
+def _run_notes(comparison: Comparison) -> Iterator[str]:
+    a, b = comparison.a.run, comparison.b.run
+    inputs = [row for row in comparison.rows if row.role == "input"]
+    differing = [row.name for row in inputs if row.status != "identical"]
+    if differing:
+        yield f"The inputs already differ: {', '.join(differing[:3])}."
+    elif inputs and comparison.verdict != "identical":
+        yield "The inputs are identical."
+    given = [d.key.removeprefix("given.") for d in comparison.environment if d.key[:6] == "given."]
+    if given and comparison.verdict != "identical":
+        yield f"The runs were given different {', '.join(given[:4])}, which the target may read."
+    if a.gradients and b.gradients and a.gradients != b.gradients:
+        yield f"Gradients come from {a.gradients} in A, but from {b.gradients} in B."
+    manifests = (comparison.a, comparison.b)
+    unread = list({s.name: 0 for m in manifests for s in m.skipped if not s.numeric})
+    if unread:
+        more = f" and {len(unread) - 3} more" if len(unread) > 3 else ""
+        yield f"Not numbers, so not compared: {', '.join(unread[:3])}{more}."
+    yield from (note.capitalize() + "." for note in {*a.notes, *b.notes} if "gradients" in note)
+
+
+def _repeat_notes(comparison: Comparison, tensors: list[TensorResult]) -> Iterator[str]:
+    for side, manifest in (("A", comparison.a), ("B", comparison.b)):
+        if manifest.repeats:
+            yield f"{side}: {describe_repeats(manifest)}."
+    judged = [tensor.within_spread for tensor in tensors if tensor.spread]
+    if judged:
+        count = f"{sum(map(bool, judged))} of the {len(judged)}"
+        yield f"The gap is within the run-to-run spread for {count} tensors that vary."
+
+
+def describe_repeats(manifest: Manifest) -> str:
+    assert manifest.repeats is not None
+    runs, varying = manifest.repeats.runs, manifest.repeats.varying
+    if not varying:
+        return f"no variation in {runs} runs"
+    name = max(varying, key=lambda name: varying[name].rel_l2)
+    return f"{len(varying)} tensors varied in {runs} runs, {name} most ({varying[name].rel_l2:.1e})"

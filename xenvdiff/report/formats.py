@@ -1,0 +1,39 @@
+"""The forms that a report can take, and writing one to a file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from xenvdiff.errors import XenvdiffError
+from xenvdiff.report.markdown import render_markdown
+from xenvdiff.report.model import Report
+from xenvdiff.report.table import render_csv
+from xenvdiff.report.text import render_text
+
+
+def render_json(model: BaseModel) -> str:
+    """In ASCII, so that no console encoding or terminal can change it."""
+    return json.dumps(model.model_dump(mode="json"), indent=1, allow_nan=False)
+
+
+RENDERERS: dict[str, Callable[[Report], str]] = {
+    "text": render_text,
+    "json": render_json,
+    "markdown": render_markdown,
+    "csv": render_csv,
+}
+_BY_EXTENSION = {".txt": "text", ".json": "json", ".md": "markdown", ".csv": "csv"}
+
+
+def format_for(path: Path) -> str:
+    extension = path.suffix.lower().replace(".markdown", ".md")
+    if extension not in _BY_EXTENSION:
+        raise XenvdiffError(
+            f"cannot tell the format from the name {path}. "
+            f"End it in {', '.join(_BY_EXTENSION)}, or give --format."
+        )
+    return _BY_EXTENSION[extension]

@@ -1,0 +1,132 @@
+"""The report as data. Every output form is rendered from this."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import ConfigDict, Field
+
+from xenvdiff.artifact.model import ExactFigure, FactValue, Figure, Model
+from xenvdiff.causes.cause import Confidence
+from xenvdiff.diff.comparison import Verdict
+from xenvdiff.diff.row import Status
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Output(Model):
+    """Every field is always written, so the schema requires it."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+
+class TensorResult(Output):
+    name: str
+    name_b: str | None = Field(default=None, description="B's name for it, where that is another")
+    status: Status
+    passed: bool
+    reason: str | None = None
+    pattern: str | None = Field(
+        default=None, description="The shape of the error, where it has one"
+    )
+    estimated: bool = Field(
+        default=False, description="From sketches; max_abs is then a lower bound"
+    )
+    noise: bool = False
+    order: int = Field(description="Its place in running order")
+    role: str
+    shape_a: list[int] | None = None
+    shape_b: list[int] | None = None
+    dtype_a: str | None = None
+    dtype_b: str | None = None
+    precision: str | None = Field(default=None, description="Whose eps it was judged by")
+    max_abs: Figure | None = None
+    rel_l2: Figure | None = None
+    max_ulp: int | None = None
+    mismatched: int | None = None
+    worst_index: list[int] | None = None
+    sum_a: ExactFigure | None = Field(default=None, description="The library's own; the real part")
+    sum_b: ExactFigure | None = None
+    error_a: Figure | None = Field(
+        default=None, description="Distance from a float64 reference, if any"
+    )
+    error_b: Figure | None = None
+    spread: Figure | None = Field(default=None, description="The larger side's run-to-run rel. L2")
+    within_spread: bool | None = None
+
+
+class FactResult(Output):
+    key: str
+    a: FactValue
+    b: FactValue
+    matters: bool = Field(description="A cause in `causes` rests on it")
+
+
+class CauseResult(Output):
+    id: str
+    confidence: Confidence
+    summary: str
+    evidence: list[str]
+    fix: str
+
+
+class RuledOutResult(Output):
+    id: str
+    reason: str
+
+
+class Origin(Output):
+    op: str
+    phase: Literal["forward", "backward"]
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+
+
+class Side(Output):
+    label: str
+    target: str
+    summary: bool
+    incomplete: str | None
+    contradictions: list[str] = Field(description="Settings that do not do what they say")
+
+
+class Report(Output):
+    """The result of `xenvdiff.compare`. Printing it gives the terminal report."""
+
+    schema_version: Literal[1] = 1
+    verdict: Verdict
+    passed: bool
+    headline: str
+    rule: str = Field(description="What decided `passed`")
+    first: str | None
+    unexplained: bool = Field(description="Tensors differ, and no cause accounts for that")
+    a: Side
+    b: Side
+    causes: list[CauseResult]
+    ruled_out: list[RuledOutResult]
+    next_step: str | None
+    next_command: str | None
+    notes: list[str]
+    trouble: list[str] = Field(description="Damage or incompleteness; the exit status is then 2")
+    environment: list[FactResult]
+    origins: list[Origin] = Field(default_factory=list)
+    tensors: list[TensorResult]
+
+    def to_frame(self) -> pandas.DataFrame:
+        """One row per tensor, ranked, with the columns of the JSON report."""
+        import pandas
+
+        rows = [dict(tensor) for tensor in self.tensors]
+        return pandas.DataFrame(rows, columns=list(TensorResult.model_fields))
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        from xenvdiff.report.text import render_text
+
+        return render_text(self)
+
+    __repr__ = __str__

@@ -1,0 +1,71 @@
+"""Records in this process, with the same recorder that the child runs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from xenvdiff.artifact.writer import CaptureWriter, in_chunks
+from xenvdiff.errors import XenvdiffError
+from xenvdiff.record.bootstrap import PACKAGE
+from xenvdiff.record.channel import Sink
+from xenvdiff.record.problem import RecordingProblem, public_error_name
+from xenvdiff.record.recorder import Selection
+from xenvdiff.record.session import Session
+from xenvdiff.run.capture import check_seed
+from xenvdiff.run.outcome import finish_partial, finish_whole
+
+
+class _DirectSink(Sink):
+    def __init__(self, writer: CaptureWriter, outer: Sink | None) -> None:
+        self._writer, self._outer = writer, outer
+        self._lock = threading.Lock()
+        self._owner = os.getpid()
+
+    def send(self, message: dict[str, Any], payload: memoryview | None = None) -> None:
+        if os.getpid() != self._owner:  # a forked loader worker
+            return
+        with self._lock:
+            self._writer.receive(message, () if payload is None else in_chunks(payload))
+        if self._outer is not None and message["kind"] != "run":
+            self._outer.send(message, payload)
+
+
+def command_sink() -> Sink | None:
+    """The channel of the `xenvdiff capture` that is running this process, if one is."""
+    session = getattr(sys.modules.get(PACKAGE + ".child"), "active", None)
+    return None if session is None else session.sink
+
+
+@contextlib.contextmanager
+def session_in_process(
+    writer: CaptureWriter,
+    source: str,
+    selection: Selection,
+    seed: int | None,
+    outer: Sink | None = None,
+) -> Iterator[Session]:
+    """The user's exceptions pass through, after what was recorded has been kept."""
+    with writer:
+        check_seed(seed)
+        session = Session(_DirectSink(writer, outer), selection, seed)
+        try:
+            session.tell(target=source)
+            yield session
+        except RecordingProblem as problem:
+            raise XenvdiffError(f"{source}: {problem}") from None
+        except BaseException as error:
+            if writer.tensor_count and not isinstance(error, XenvdiffError):
+                session.finish(owns_process=False)
+                kept = finish_partial(writer, f"the target raised {public_error_name(error)}")
+                print(f"xenvdiff: {source} did not finish. {kept}", file=sys.stderr)
+            raise
+        else:
+            session.finish(owns_process=False)
+            finish_whole(writer, source, bool(selection.only or selection.ignore))
+        finally:
+            session.close()

@@ -1,0 +1,32 @@
+"""Closes a capture: whole, partial, or not at all when there is nothing in it."""
+
+from __future__ import annotations
+
+from xenvdiff.artifact.model import Manifest
+from xenvdiff.artifact.writer import CaptureWriter
+from xenvdiff.errors import XenvdiffError
+
+
+def finish_whole(writer: CaptureWriter, source: str, filtered: bool) -> Manifest:
+    if writer.tensor_count:
+        return writer.finish()[1]
+    skipped = writer.reasons_skipped()
+    if filtered:
+        way_out = "No name passed --only and --ignore; `*` matches any part of a name."
+    elif skipped:
+        way_out = "Passed over: " + "; ".join(f"{s.name} ({s.reason})" for s in skipped[:3]) + "."
+    else:
+        way_out = (
+            "A function must return its tensors; a script must leave them in global variables."
+        )
+    raise XenvdiffError(f"{source} left nothing to record, so no file was written. {way_out}")
+
+
+def finish_partial(writer: CaptureWriter, reason: str) -> str:
+    """Keep what was recorded, and say where."""
+    if not writer.tensor_count:
+        return "Nothing had been recorded, so no file was written."
+    path, manifest = writer.finish(incomplete=reason)
+    return (
+        f"What it had recorded ({len(manifest.tensors)} tensors) is in {path}, marked incomplete."
+    )

@@ -1,0 +1,93 @@
+"""Parses a TARGET, and reads a notebook's cells."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from xenvdiff.artifact.textfile import read_text
+from xenvdiff.errors import XenvdiffError
+
+_DOTTED = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
+_CELL_RANGE = re.compile(r"(\d{1,6})|(\d{1,6})?\s*-\s*(\d{1,6})?")
+_FORMS = "Give file.py:function, package.module:function, file.py or notebook.ipynb."
+_LARGEST_NOTEBOOK = 256 << 20
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: Literal["function", "script", "notebook"]
+    path: Path | None = None
+    module: str | None = None
+    function: str | None = None
+    cells: list[tuple[int, str]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        """Without its folder, which may be private."""
+        where = self.path.name if self.path else self.module
+        return f"{where}:{self.function}" if self.function else str(where)
+
+
+def parse_target(text: str, cells: str | None = None) -> Target:
+    where, _, function = text.rpartition(":")
+    if not (where and _DOTTED.fullmatch(function)) or Path(text).is_file():
+        where, function = text, ""
+    path = Path(where)
+    is_notebook = path.suffix.lower() == ".ipynb"
+    if cells is not None and not is_notebook:
+        raise XenvdiffError(f"--cells is for notebooks, and {text} is not one. Leave it out.")
+    if function and path.suffix not in (".py", ".ipynb") and _DOTTED.fullmatch(where):
+        return Target("function", module=where, function=function)
+    if not path.is_file():
+        raise XenvdiffError(
+            f"{where} {'is a folder' if path.is_dir() else 'does not exist'}. {_FORMS}"
+        )
+    if is_notebook and function:
+        raise XenvdiffError(f"{text}: a notebook has no functions to name. {_FORMS}")
+    if is_notebook:
+        return Target("notebook", path.absolute(), cells=_choose(_code_cells(path), cells, path))
+    with path.open("rb") as file:
+        if b"\0" in file.read(4096):
+            raise XenvdiffError(f"{where} is not Python source in UTF-8. {_FORMS}")
+    return Target("function" if function else "script", path.absolute(), function=function or None)
+
+
+def _code_cells(path: Path) -> list[str]:
+    try:
+        notebook: Any = json.loads(read_text(path, _LARGEST_NOTEBOOK))
+        metadata = notebook.get("metadata") or {}
+        language = (metadata.get("kernelspec") or {}).get("language") or "python"
+        sheets = notebook.get("worksheets") or [notebook]  # format 3 has worksheets
+        cells = [cell for sheet in sheets for cell in sheet["cells"] if cell["cell_type"] == "code"]
+        texts = ["".join(cell["source"] if "source" in cell else cell["input"]) for cell in cells]
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        cause = (
+            f"bad JSON at line {error.lineno}" if hasattr(error, "lineno") else "it has no cells"
+        )
+        raise XenvdiffError(
+            f"{path} is not a Jupyter notebook: {cause}. Save or download it again as .ipynb."
+        ) from None
+    if not str(language).lower().startswith("python"):
+        raise XenvdiffError(f"{path} is a notebook for {language}. Only Python can be captured.")
+    if not texts:
+        raise XenvdiffError(f"{path} has no code cells. Give a notebook that computes something.")
+    return [text.replace("\r\n", "\n") for text in texts]
+
+
+def _choose(texts: list[str], cells: str | None, path: Path) -> list[tuple[int, str]]:
+    chosen: set[int] = set()
+    for part in ("1-" if cells is None else cells).split(","):
+        match = _CELL_RANGE.fullmatch(part.strip())
+        first = int(match[1] or match[2] or 1) if match else 0
+        last = int(match[1] or match[3] or len(texts)) if match else 0
+        if not 1 <= first <= last <= len(texts):
+            raise XenvdiffError(
+                f"--cells {cells} does not fit {path}, whose code cells are numbered 1 to "
+                f"{len(texts)}. Write ranges such as 1-3,5."
+            )
+        chosen.update(range(first, last + 1))
+    return [(number, texts[number - 1]) for number in sorted(chosen)]
