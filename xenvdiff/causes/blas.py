@@ -15,7 +15,7 @@ _TORCH = CodePath(
     settings=("mkl.cbwr", "env.MKL_ENABLE_INSTRUCTIONS", "env.MKL_DEBUG_CPU_TYPE", "cpu.model"),
     bundled=("torch.blas", "mkl.version"),
     probes={
-        "torch.matmul": ("matmul",),
+        "torch.matmul": ("matmul", "linalg"),
         "torch.linalg": ("linalg", "fft"),
         # On x86, torch takes exp, log, tanh and the like from MKL's vector maths.
         "torch.transcendental": ("transcendental",),

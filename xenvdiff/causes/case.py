@@ -37,7 +37,8 @@ class Case:
         self.differing = [row for row in self.rows if row.differs]
         self.failing = [row for row in self.differing if row.status != "rounding"]
         # Later tensors inherit and amplify, so causes are judged by these two.
-        self.start = next((row for row in self.differing if not row.noise), self.differing[0])
+        telling = (row for row in self.differing if row.values_differ and not row.noise)
+        self.start = next(telling, self.differing[0])
         self.first_failure = next(iter(self.failing), None)
 
     def facts(self, *globs: str) -> list[str]:

@@ -59,7 +59,7 @@ class Comparison:
 
     @property
     def first(self) -> Row | None:
-        differing = (row for row in self.rows if row.differs)
+        differing = (row for row in self.rows if row.values_differ)
         return next(differing, None) or next(
             (r for r in self.rows if r.status != "identical"), None
         )

@@ -73,5 +73,10 @@ class Row:
     def differs(self) -> bool:
         return self.status in ("rounding", "different", "shape")
 
+    @property
+    def values_differ(self) -> bool:
+        """Not merely the sign of a zero, or the dtype that holds equal values."""
+        return self.differs and not (self.measurement and self.measurement.mismatched == 0)
+
     def has_pattern(self, *kinds: PatternKind) -> bool:
         return self.pattern is not None and self.pattern.kind in kinds

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from types import ModuleType
 from typing import Any, Callable
@@ -12,6 +13,12 @@ def loaded(name: str) -> Any:
     return sys.modules.get(name)
 
 
+def _call(callback: Callable[[Any], None], module: Any) -> None:
+    # A release whose insides we misjudge must cost us evidence, not the user their import.
+    with contextlib.suppress(AttributeError):
+        callback(module)
+
+
 class ImportWatcher:
     def __init__(self) -> None:
         self._waiting: dict[str, list[Callable[[Any], None]]] = {}
@@ -19,7 +26,7 @@ class ImportWatcher:
 
     def after_import(self, name: str, callback: Callable[[Any], None]) -> None:
         if loaded(name) is not None:
-            callback(loaded(name))
+            _call(callback, loaded(name))
         else:
             self._waiting.setdefault(name, []).append(callback)
 
@@ -46,6 +53,6 @@ class ImportWatcher:
         def exec_module(module: ModuleType) -> None:
             execute(module)
             for callback in self._waiting.pop(module.__name__, []):
-                callback(module)
+                _call(callback, module)
 
         loader.exec_module = exec_module

@@ -21,7 +21,7 @@ class Patches:
     ) -> None:
         """Call `before` and `after` with the arguments of each call of `owner.name`, if any."""
         original = getattr(owner, name, None)
-        if original is None:
+        if owner is None or original is None:
             return
 
         @functools.wraps(original)

@@ -129,7 +129,7 @@ def _users_variables(namespace: dict[str, Any]) -> dict[str, Any]:
         for name, value in list(namespace.items())
         if not str(name).startswith("_")
         and not is_code(value)
-        and type(value).__name__ != "Recorder"
+        and type(value).__name__ not in ("Recorder", "_Inert")
         and not (name in _SHELL_NAMES and "get_ipython" in namespace)
     }
 

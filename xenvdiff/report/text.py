@@ -95,7 +95,7 @@ def _tensors(report: Report) -> Iterator[str]:
     noise = sum(tensor.noise for tensor in report.tensors)
     footer = [
         f"{rest:,} more in --format csv" if rest else "",
-        f"{noise:,} are zero by mathematics and hold only noise" if noise else "",
+        f"{noise:,} marked noise (zero by mathematics)" if noise else "",
         "~ estimated from a summary" if any(tensor.estimated for _, tensor in chosen) else "",
     ]
     yield from wrap("; ".join(filter(None, footer)), " " * 7)
