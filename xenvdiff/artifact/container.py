@@ -34,8 +34,9 @@ def checksum(data: Buffer | Array) -> str:
     return xxhash.xxh3_64_hexdigest(data)  # type: ignore[arg-type]
 
 
-def _mostly_zero(chunk: Buffer) -> bool:
-    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8)[::61])) < len(chunk) / 61 / 4
+def _zero_share(chunk: Buffer) -> float:
+    sample = np.frombuffer(chunk, np.uint8)[::61]
+    return 1 - int(np.count_nonzero(sample)) / sample.size
 
 
 class ContainerWriter:
@@ -75,7 +76,7 @@ class ContainerWriter:
 
     def _create(self, name: str, size: int, dtype: Any, first: Buffer) -> tuple[Any, bool]:
         # Dense floats shrink by a tenth at best, at 35 MB/s; embedding gradients a hundredfold.
-        compressed = _mostly_zero(first)
+        compressed = _zero_share(first) > 0.75
         options = {"chunks": (len(first) // dtype.itemsize,), "compression": "gzip"}
         shape = (size // dtype.itemsize,)
         dataset = self._file.create_dataset(name, shape, dtype, **(options if compressed else {}))
@@ -84,7 +85,7 @@ class ContainerWriter:
     @staticmethod
     def _write_compressed(dataset: Any, start: int, chunk: Buffer, full_size: int) -> None:
         padded = bytes(chunk).ljust(full_size, b"\0")
-        if _mostly_zero(padded):
+        if _zero_share(padded) > 0.25:
             dataset.id.write_direct_chunk((start,), zlib.compress(padded, 1))
         else:
             dataset.id.write_direct_chunk((start,), padded, _STORED_RAW)

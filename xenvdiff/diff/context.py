@@ -16,6 +16,7 @@ from xenvdiff.diff.row import Row
 # wide because a bias's gradient sums many terms; below the lower one a value is truly small.
 _NOISE_RANGE = (1e-4, 128.0)
 _LARGEST_NOISE = 0.03
+_LARGEST_RESIDUE = 2.0**-10
 _WEAK_COSINE = 0.99
 
 
@@ -115,7 +116,8 @@ def _sides_are_unrelated(row: Row) -> bool:
 
 def _lost_bits(row: Row, count: int) -> bool:
     """Cancellation leaves values whose last mantissa bits are all zero."""
-    return all(
-        record.statistics.bits <= max(DTYPES[record.dtype].mantissa - count, 0)
-        for record in row.sides
-    )
+    assert row.precision is not None
+    most_bits = max(row.precision.mantissa - count, 0)
+    figures = [record.statistics for record in row.sides]
+    # So do counts and round fractions, but they are not small.
+    return all(s.bits <= most_bits and s.peak < _LARGEST_RESIDUE for s in figures)

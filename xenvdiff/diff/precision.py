@@ -100,5 +100,5 @@ def _came_from_float32(*records: TensorRecord) -> bool:
     """As `.item()` gives them. Whole numbers fit float32 too, and are counts."""
     figures = [record.statistics for record in records]
     whole = all(float(x or 0).is_integer() for s in figures for x in (s.sum, s.min, s.max))
-    fit = all(s.bits <= 23 and 2.0**-126 < s.peak < 2.0**128 for s in figures)
+    fit = all(s.bits <= 23 and (not s.peak or 2.0**-126 < s.peak < 2.0**128) for s in figures)
     return fit and not (whole and all(s.peak < 2**23 for s in figures))

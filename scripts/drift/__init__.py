@@ -1,0 +1,1 @@
+"""The drift benchmark: pairs of real runs whose cause is known. Run scripts/drift_benchmark.py."""

@@ -1,0 +1,150 @@
+import json
+import random
+import re
+from pathlib import Path
+
+import h5py
+import jsonschema
+import numpy as np
+import pytest
+from support import ROOT, cli, cli_json, refused, save
+
+import xenvdiff
+
+DENSE = np.random.default_rng(0).standard_normal(300_000).astype(np.float32)
+MOSTLY_ZERO = np.concatenate([np.zeros(400_000, np.float32), DENSE])
+VALUES = {"loss": np.float32(1.5), "dense": DENSE.reshape(500, 600), "mostly_zero": MOSTLY_ZERO}
+
+
+def read_manifest(path):
+    with h5py.File(path) as file:
+        return json.loads(file["manifest"][()].tobytes())
+
+
+def rewrite_manifest(path, change):
+    manifest = read_manifest(path)
+    change(manifest)
+    with h5py.File(path, "r+") as file:
+        del file["manifest"]
+        file["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+
+
+def flip_byte_of(path, values):
+    data = bytearray(Path(path).read_bytes())
+    data[data.index(values.tobytes())] ^= 1
+    Path(path).write_bytes(data)
+
+
+def test_the_documented_reader_needs_only_h5py():
+    save("a.h5", VALUES)
+    namespace = {}
+    exec(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs/format.md").read_text(), re.S)[1], namespace
+    )
+    for name, values in VALUES.items():
+        assert np.array_equal(namespace["tensors"][name], values)
+        assert np.array_equal(xenvdiff.load("a.h5")[name], values)
+    assert Path("a.h5").stat().st_size < 0.8 * (DENSE.nbytes + MOSTLY_ZERO.nbytes)
+
+
+def test_outputs_match_their_schemas():
+    odd = {"nan": np.array([np.nan]), "complex": 1j, "big": 2**62, "empty": np.ones(0)}
+    save("a.h5", {**VALUES, **odd, "x": np.array([np.inf])}, summary=True)
+    save("b.h5", {**VALUES, **odd, "x": np.array([1.0]), "extra": 1})
+    report = cli_json("compare", "a.h5", "b.h5", status=1)
+    documents = {
+        "manifest": read_manifest("a.h5"),
+        "show": cli_json("show", "a.h5"),
+        "compare": report,
+    }
+    for name, document in documents.items():
+        jsonschema.validate(document, json.loads((ROOT / f"schemas/{name}.json").read_text()))
+    assert (report["tensors"][0]["sum_a"], report["tensors"][0]["rel_l2"]) == ("inf", "inf")
+
+
+def test_a_summary_is_small_and_says_what_it_lacks():
+    loaded = xenvdiff.load(save("a.h5", VALUES, summary=True))
+    assert Path("a.h5").stat().st_size < 100_000
+    assert loaded["loss"] == 1.5
+    with pytest.raises(xenvdiff.XenvdiffError, match="without --summary"):
+        loaded["dense"]
+
+
+def test_damage_is_reported_as_damage_never_as_drift():
+    save("a.h5", VALUES), save("b.h5", VALUES), save("c.h5", {**VALUES, "dense": -VALUES["dense"]})
+    assert "intact" in cli("verify", "b.h5").stdout
+    flip_byte_of("b.h5", DENSE[1000:1004])
+    assert "b.h5 is damaged in dense" in refused("verify", "b.h5")
+    cli("compare", "a.h5", "b.h5")  # equal digests are trusted
+    for arguments in (["a.h5", "b.h5", "--verify"], ["c.h5", "b.h5"]):
+        report = cli_json("compare", *arguments, status=2)
+        assert (report["tensors"][0]["status"], report["passed"]) == ("not_compared", False)
+
+
+def test_changed_bytes_and_truncation_never_give_other_values():
+    values = {f"t{i}": DENSE[300 * i : 300 * (i + 1)] for i in range(4)}
+    original = Path(save("a.h5", values)).read_bytes()
+    places = [place for place, byte in enumerate(original) if byte]
+    chooser, refusals = random.Random(0), 0
+    for trial in range(300):
+        data, place = bytearray(original), chooser.choice(places)
+        data[place] ^= chooser.randrange(1, 256)
+        Path(f"{trial}.h5").write_bytes(data[:place] if trial % 10 == 0 else data)
+        try:
+            with xenvdiff.load(f"{trial}.h5") as loaded:
+                assert {n: v.tobytes() for n, v in loaded.items()} == {
+                    n: v.tobytes() for n, v in values.items()
+                }
+        except xenvdiff.XenvdiffError:
+            refusals += 1
+    assert refusals > 150
+
+
+@pytest.mark.parametrize("trick", ["external link", "soft link", "external storage", "virtual"])
+def test_reading_never_opens_another_file(trick):
+    save("a.h5", {"dense": DENSE}), save("other.h5", {"dense": DENSE})
+    name = read_manifest("a.h5")["tensors"][0]["data"]["dataset"]
+    DENSE.tofile("raw")
+    with h5py.File("a.h5", "r+") as file:
+        del file[name]
+        if trick == "external storage":
+            file.create_dataset(name, DENSE.shape, "f4", external=[("raw", 0, DENSE.nbytes)])
+        elif trick == "virtual":
+            layout = h5py.VirtualLayout(DENSE.shape, "f4")
+            layout[:] = h5py.VirtualSource("other.h5", name, DENSE.shape)
+            file.create_virtual_dataset(name, layout)
+        else:
+            file["hop"] = h5py.ExternalLink("other.h5", name)
+            file[name] = h5py.SoftLink("/hop") if "soft" in trick else file.get("hop", getlink=True)
+    with pytest.raises(xenvdiff.XenvdiffError, match="will not read"):
+        xenvdiff.load("a.h5")["dense"]
+
+
+def test_later_fields_are_ignored_and_a_later_version_says_to_upgrade():
+    save("a.h5", VALUES)
+    rewrite_manifest("a.h5", lambda m: (m.update(trace=[1]), m["tensors"][0].update(jitter=2)))
+    assert xenvdiff.compare("a.h5", "a.h5", verify=True).passed
+    rewrite_manifest("a.h5", lambda m: m.update(format_version=2))
+    assert "Upgrade xenvdiff" in refused("show", "a.h5")
+
+
+def test_files_that_are_no_capture_are_named():
+    (
+        Path("empty.h5").touch(),
+        Path("text.h5").write_text("<html>"),
+        h5py.File("plain.h5", "w").close(),
+    )
+    Path("cut.h5").write_bytes(Path(save("a.h5", VALUES)).read_bytes()[:9000])
+    expected = {"empty": "is empty", "text": "is not a capture", "plain": "no manifest"}
+    for name, message in {**expected, "cut": "cut short", "absent": "does not exist"}.items():
+        assert re.search(f"{name}.h5 .*{message}", refused("compare", "a.h5", f"{name}.h5"))
+
+
+def test_a_frozen_format_1_capture_still_opens_and_compares():
+    frozen = Path(__file__).with_name("format-1.h5")
+    ramp = (np.arange(40_000) % 251).astype(np.float32)
+    with xenvdiff.load(frozen) as loaded:
+        assert loaded.verify() == [] and np.array_equal(loaded["ramp"], ramp)
+    # Against a summary, this holds only while the sketch's hashes stay as they were.
+    save("new.h5", {"ramp": np.nextafter(ramp, np.float32(100)) * (ramp > 0)}, summary=True)
+    assert xenvdiff.compare(frozen, "new.h5", only="ramp").verdict == "rounding"

@@ -1,0 +1,56 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, other_python, save, write
+
+JOB = """
+import os, numpy
+def run():
+    x = numpy.linspace(0, 1, 1000, dtype="float32")
+    return {"y": x * numpy.float32(os.environ.get("SCALE", 1))}
+"""
+
+
+def run(*command, status=0):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_installed_copy_runs_the_main_job_without_torch(route):
+    source = Path("source").resolve()
+    shutil.copytree(ROOT / "xenvdiff", source / "xenvdiff")
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, source)
+    if route == "wheel":
+        run(sys.executable, "-m", "build", "--wheel", "-o", "dist", source)
+        (package,) = Path("dist").glob("xenvdiff-*-py3-none-any.whl")
+    else:
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
+            run("git", "-C", source, *command)
+        package = f"git+{source.as_uri()}"
+    run(sys.executable, "-m", "venv", "env")
+    run("env/bin/pip", "install", "--no-compile", package)
+    shutil.rmtree(source)
+    run("env/bin/python", "-c", "import torch", status=1)
+
+    write("job.py", JOB)
+    run("env/bin/xenvdiff", "capture", "job.py:run", "-o", "a.h5")
+    run("env/bin/xenvdiff", "capture", "job.py:run", "-o", "b.h5", "--env", "SCALE=2")
+    assert "B is A times 2" in run("env/bin/xenvdiff", "compare", "a.h5", "b.h5", status=1)
+
+    import torch
+
+    for name, dtype in (("c.h5", torch.bfloat16), ("d.h5", torch.float32)):
+        save(name, {"x": torch.linspace(0, 1, 999).to(dtype)})
+    assert run("env/bin/xenvdiff", "compare", "c.h5", "d.h5").startswith("ROUNDING")
+
+
+def test_the_recorder_compiles_on_python_3_7():
+    check = "import sys\nfor p in sys.argv[1:]: compile(open(p, 'rb').read(), p, 'exec')"
+    run(other_python("py37-numpy"), "-c", check, *(ROOT / "xenvdiff/record").rglob("*.py"))

@@ -1,0 +1,99 @@
+"""The observer changes nothing, and leaks nothing."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import capture, cli, manifest, write
+
+import xenvdiff
+from xenvdiff.record.source import digest_text
+
+BODY = """
+import hashlib, numpy, torch
+torch.manual_seed(0)
+net = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.Tanh(), torch.nn.Dropout())
+with torch.backends.mkldnn.flags(enabled=False):
+    total = net(torch.randn(8, 3, 64, 64)).sum()
+total.backward()
+with torch.autocast("cpu", dtype=torch.bfloat16):
+    narrow = net(torch.randn(1, 3, 8, 8)).float().detach()
+grad, later = net[0].weight.grad, torch.rand(3)
+for value in (total.detach(), grad, narrow, later):
+    print(hashlib.sha256(value.numpy().tobytes()).hexdigest())
+"""
+TOP = 'import os\nos.environ.update(ATEN_CPU_CAPABILITY="default", OMP_NUM_THREADS="1")\n'
+
+
+@pytest.mark.parametrize("top", ["", TOP], ids=["plain", "variables at its top"])
+@pytest.mark.parametrize("options", [[], ["--seed", "5"]], ids=["unseeded", "seeded"])
+def test_a_capture_has_the_bits_of_a_plain_run(top, options):
+    write("script.py", top + BODY)
+    plain = subprocess.check_output([sys.executable, "script.py"], text=True).split()
+    done = cli("capture", "script.py", "-o", "a.h5", *options)
+    loaded = xenvdiff.load("a.h5")
+    names = ("total", "grad", "narrow", "later")
+    assert [hashlib.sha256(loaded[name].tobytes()).hexdigest() for name in names] == plain
+    assert done.stdout == "" and plain[0] in done.stderr
+    run = loaded.manifest.run
+    assert run.held["onednn.enabled"] == [False] and run.held["torch.autocast"] == ["bfloat16"]
+    if top:
+        assert (run.facts["cpu.capability"], run.facts["torch.threads"]) == ("DEFAULT", 1)
+
+
+def test_nothing_is_imported_or_seeded_unasked():
+    write(
+        "script.py",
+        """
+        import random, sys
+        early = [name in sys.modules for name in ("numpy", "torch", "xenvdiff")]
+        import numpy
+        draws = numpy.array([random.random(), numpy.random.rand()])
+        """,
+    )
+    seeds = ([], [], ["--seed", "3"], ["--seed", "3"])
+    runs = [xenvdiff.load(capture("script.py", f"{i}.h5", *seed)) for i, seed in enumerate(seeds)]
+    assert not any(run[f"early.{i}"] for run in runs for i in range(3))
+    assert (runs[0]["draws"] != runs[1]["draws"]).all()
+    assert (runs[2]["draws"] == runs[3]["draws"]).all()
+
+
+def test_importing_xenvdiff_imports_no_array_library():
+    check = "import sys, xenvdiff; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("ending", ["", "raise ValueError(home + secret)"])
+def test_no_marker_reaches_the_file(ending):
+    home = Path("homemarker").resolve()
+    site = write("site/sitecustomize.py", "import platform\nplatform.node = lambda: 'hostmarker'")
+    script = write(
+        home / "usermarker_on_hostmarker.py",
+        f"""
+        import getpass, os, platform, warnings, numpy
+        home, secret, user = os.path.expanduser("~"), os.environ["API_KEY"], getpass.getuser()
+        environment = dict(os.environ)
+        by_file = {{os.path.join(home, "a.png"): 1.0, "/data/" + user + "/b.png": 2.0}}
+        by_host = {{platform.node(): numpy.ones(3)}}
+        warnings.warn(f"{{home}} {{secret}} {{user}} {{platform.node()}}")
+        {ending}
+        """,
+    )
+    planted = dict.fromkeys(("USER", "LOGNAME"), "usermarker")
+    planted.update(HOME=str(home), API_KEY="secretmarker", HOSTNAME="hostmarker")
+    planted.update(PYTHONPATH=os.path.dirname(os.path.abspath(site)), MKL_CBWR=f"{home}/x")
+    options = ["--env", "TOKEN=givenmarker", "--", "--password", "argumentmarker"]
+    cli("capture", script, "-o", "a.h5", *options, env=planted, status=2 if ending else 0)
+    data = Path("a.h5").read_bytes()
+    assert b"marker" not in data and b"API_KEY" not in data and os.getcwd().encode() not in data
+    assert len(manifest("a.h5").tensors) == 3 and manifest("a.h5").run.warnings == ["UserWarning"]
+
+
+def test_the_source_digest_ignores_only_what_cannot_matter():
+    plain = digest_text("if x:\n    y = f(1, '#')\nz = 2\n")
+    assert digest_text("\ufeff# hi\r\nif x:\r\n\r\n\ty=f(1,'#')  # why\r\nz = 2") == plain
+    assert digest_text("if x:\n    y = f(1, '#')\n    z = 2\n") != plain
+    assert digest_text("if x:\n    y = f(1, '#a')\nz = 2\n") != plain

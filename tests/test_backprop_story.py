@@ -1,0 +1,88 @@
+"""Hand-written backprop that is exact on one machine and inexact on another."""
+
+import re
+import shlex
+
+import pytest
+from support import EXAMPLES, ROOT, by_name, capture, cli, drifted, manifest, other_python, write
+
+import xenvdiff
+
+FUNCTION = f"{EXAMPLES}/backprop.py:run"
+DEFAULT = ["ATEN_CPU_CAPABILITY=default"]
+
+
+@pytest.mark.parametrize(
+    "target", [FUNCTION, EXAMPLES / "backprop.ipynb"], ids=["function", "notebook"]
+)
+def test_the_instruction_set_is_named_and_noise_is_not_on_top(target):
+    report = drifted(capture(target, "a.h5"), capture(target, "b.h5", env=DEFAULT))
+    assert (report.verdict, report.passed, report.unexplained) == ("rounding", True, False)
+    assert [(c.id, c.confidence) for c in report.causes] == [("cpu-vector-isa", "likely")]
+    noise = {tensor.name for tensor in report.tensors if tensor.noise}
+    assert {"b1.grad", "db1"} <= noise <= {"b1.grad", "db1", "row_max.grad", "drow_max", "gap"}
+    differing = [tensor for tensor in report.tensors if tensor.status != "identical"]
+    assert {tensor.name for tensor in differing[-len(noise) :]} == noise
+
+    summary = xenvdiff.compare(capture(target, "s.h5", "--summary"), "b.h5")
+    assert (summary.verdict, summary.causes[0].id) == ("rounding", "cpu-vector-isa")
+
+    own_check = xenvdiff.compare("a.h5", "a.h5", map="d{x}={x}.grad")
+    assert (own_check.verdict, own_check.first) == ("rounding", "dhpreact")
+    assert by_name(own_check)["dh"].mismatched == 0
+    assert (
+        by_name(xenvdiff.compare("b.h5", "b.h5", map="d{x}={x}.grad"))["dhpreact"].mismatched == 0
+    )
+
+
+def test_the_demo_is_captured_for_real():
+    done = cli("demo")
+    if done.stdout.startswith("IDENTICAL"):
+        pytest.skip("none of the demo's settings moves bits on this CPU")
+    assert done.stdout.startswith("ROUNDING (passed)") and "(likely)" in done.stdout
+
+
+def test_the_readmes_commands_give_the_readmes_report():
+    readme = (ROOT / "README.md").read_text().replace("examples/", f"{EXAMPLES}/")
+    for line in re.findall(r"^xenvdiff (.*)", readme, re.M):
+        printed = cli(*shlex.split(line)).stdout
+    drifted("a.h5", "b.h5")
+    shown = re.search(r"```text\n(.*?)```", readme, re.S)[1]
+
+    def wording(text):  # figures, and so the order of the table's rows, vary with the CPU
+        lines = [
+            line for line in text.splitlines() if not re.search(r"\de-\d|cpu.capability ", line)
+        ]
+        return re.sub(r"\d+", "N", " ".join(" ".join(lines).split()))
+
+    assert wording(printed) == wording(shown)
+
+
+def test_python_3_7_with_numpy_alone_is_captured_and_its_version_ruled_out():
+    write(
+        "job.py",
+        """
+        import numpy as np
+        def run():
+            x = (np.arange(6000, dtype="float32").reshape(60, 100) % 97 - 48) / np.float32(17)
+            return {"hidden": np.tanh(x), "gram": x @ x.T}
+        """,
+    )
+    capture("job.py:run", "old.h5", "--python", other_python("py37-numpy"))
+    report = xenvdiff.compare("old.h5", capture("job.py:run", "new.h5"))
+    facts = manifest("old.h5").run.facts
+    assert facts["python.version"].startswith("3.7.") and "torch.version" not in facts
+    assert report.passed and "python-version" in [entry.id for entry in report.ruled_out]
+    assert not [fact for fact in report.environment if fact.key.startswith("code.")]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "target", [FUNCTION, EXAMPLES / "backprop.ipynb"], ids=["function", "notebook"]
+)
+def test_the_learners_own_environment(target):
+    capture(target, "old.h5", "--python", other_python("py37-torch"))
+    report = xenvdiff.compare("old.h5", capture(target, "new.h5"))
+    assert manifest("old.h5").run.facts["torch.version"].startswith("1.12.1")
+    assert report.passed and "python-version" in [entry.id for entry in report.ruled_out]
+    assert "code" not in [cause.id for cause in report.causes]

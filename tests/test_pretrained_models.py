@@ -1,0 +1,35 @@
+"""The default rule, on real models under older instruction sets."""
+
+import pytest
+from support import EXAMPLES, OLDER_ISA, capture, drifted
+
+import xenvdiff
+
+pytestmark = pytest.mark.long
+
+
+def under_older_instruction_sets(function):
+    target = f"{EXAMPLES}/pretrained.py:{function}"
+    report = drifted(capture(target, "a.h5"), capture(target, "b.h5", env=OLDER_ISA))
+    return report, xenvdiff.compare(capture(target, "s.h5", "--summary"), "b.h5")
+
+
+@pytest.mark.parametrize("function", ["distilgpt2", "minilm"])
+def test_transformer_outputs_and_gradients_are_rounding(function):
+    for report in under_older_instruction_sets(function):
+        assert report.verdict == "rounding"
+        assert sum(tensor.role == "gradient" for tensor in report.tensors) > 70
+        noise = [tensor.name for tensor in report.tensors if tensor.noise]
+        assert len(noise) == (6 if function == "minilm" else 0)
+        assert all(name.endswith("key.bias.grad") for name in noise)
+        assert "cpu-vector-isa" in [c.id for c in report.causes if c.confidence == "likely"]
+
+
+def test_resnet_gradients_are_amplified_rounding_and_not_a_bug():
+    for report in under_older_instruction_sets("resnet50"):
+        if report.verdict == "rounding":
+            pytest.skip("no ReLU flips on this CPU")
+        causes = [cause.id for cause in report.causes]
+        assert {"cpu-vector-isa", "onednn", "amplified-rounding"} <= set(causes)
+        assert not report.unexplained and not {"code", "kernel-bug", "random-state"} & set(causes)
+        assert "bug" not in str(report)
