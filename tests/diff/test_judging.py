@@ -2,6 +2,7 @@ import json
 
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 from support import by_name, compare_values, write
 
@@ -223,3 +224,19 @@ SHAPES = {
 @pytest.mark.parametrize("expected", SHAPES)
 def test_the_shape_of_an_error_is_named(expected):
     assert compare_values({"x": M}, {"x": SHAPES[expected]}).tensors[0].pattern == expected
+
+
+@SIDES
+def test_no_tolerance_passes_no_difference(summary):
+    a, b = FAULTS["large integer off by one"]
+    assert not compare_values({"x": a}, {"x": b}, summary, rtol=0, atol=0).passed
+
+
+def test_complex_against_real():
+    row = compare_values({"x": np.array([1 + 2j, 3, 5j])}, {"x": np.array([1.0, 3, 0])}).tensors[0]
+    assert (row.status, row.mismatched, row.max_abs) == ("different", 2, 5.0)
+
+
+def test_a_frame_of_mixed_types_keeps_its_integers():
+    a, b = ({"t": pd.DataFrame({"n": [2**53 + n], "x": [2.0]})} for n in (0, 1))
+    assert by_name(compare_values(a, b))["t.n"].status == "different"

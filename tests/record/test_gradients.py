@@ -139,3 +139,49 @@ def test_an_exception_passes_on_and_leaves_a_partial_capture():
         rec.add("y", 1 / 0)
     assert manifest("a.h5").incomplete == "the target raised ZeroDivisionError"
     assert torch.autograd.backward is backward
+
+
+def test_a_gradient_from_before_the_call_is_not_taken_for_its_own():
+    x = leaf(1.0)
+    (50 * x).sum().backward()
+    assert captured(lambda x: x.sum(), x)["input.x.grad"] == 1
+
+
+def test_watching_keeps_clipping_lazy_layers_and_saving_intact(monkeypatch, tmp_path):
+    net = torch.nn.LazyLinear(1, bias=False)
+    (tmp_path / "elsewhere").mkdir()
+    with xenvdiff.recording("a.h5") as rec:
+        rec.watch(net)
+        (100 * net(torch.ones(1))).sum().backward()
+        torch.nn.utils.clip_grad_value_(net.parameters(), 0.5)
+        torch.save(net, "net.pt")
+        monkeypatch.chdir("elsewhere")
+    assert xenvdiff.load(tmp_path / "a.h5")["net.weight.grad"] == 0.5
+    assert b"xenvdiff" not in (tmp_path / "net.pt").read_bytes()
+    assert torch.load(tmp_path / "net.pt", weights_only=False)(torch.ones(1)) == net.weight
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_vanishing_gradient_that_is_wrong_is_not_noise(dtype):
+    torch.manual_seed(0)
+    layers = [m for _ in range(8) for m in (torch.nn.Linear(32, 32), torch.nn.Sigmoid())]
+    net = torch.nn.Sequential(*layers).to(dtype)
+    net(torch.randn(8, 32).to(dtype)).sum().backward()
+    xenvdiff.snapshot("a.h5", {"net": net})
+    net[0].weight.grad.zero_()
+    net[2].weight.grad = net[2].weight.grad.t()
+    xenvdiff.snapshot("b.h5", {"net": net})
+    assert [t.status for t in xenvdiff.compare("a.h5", "b.h5").tensors[:2]] == ["different"] * 2
+
+
+def test_a_closing_cast_does_not_loosen_other_results():
+    def run(error):
+        x = torch.linspace(1, 2, 100).requires_grad_()
+        return {
+            "loss": x.sum(),
+            "y": x * (1 + error * x.detach().mul(99).sin()),
+            "log": x.bfloat16(),
+        }
+
+    xenvdiff.capture(lambda: run(0), "a.h5"), xenvdiff.capture(lambda: run(0.01), "b.h5")
+    assert by_name(xenvdiff.compare("a.h5", "b.h5"))["y"].status == "different"

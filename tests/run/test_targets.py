@@ -65,10 +65,12 @@ def test_magics_plots_and_shell_lines_do_not_stop_a_notebook():
         "%env SIZE=5\nimport os\nif a:\n    !ls \\\n  -l\n    %time c = int(os.environ['SIZE'])",
         "from IPython.display import HTML\ndisplay(HTML('x'))\nplt.plot([1])\nplt.show()",
         "%%writefile made.py\nD = 9",
+        "%%capture out\nget_ipython().run_line_magic('time', 'e = 5')\ne + 1",
+        "f = _\nout.show()\ndisplay(f, display_id=True)\npwd",
         "files = !ls\nfrom made import D",
         encoding="utf-8-sig",
     )
-    assert values(capture(target, "a.h5")) == {"a": 3, "b": 7, "c": 5, "D": 9}
+    assert values(capture(target, "a.h5")) == {"a": 3, "b": 7, "c": 5, "e": 5, "f": 6, "D": 9}
     assert not Path("ran-a-shell").exists()
 
 

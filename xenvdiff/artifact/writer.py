@@ -57,6 +57,7 @@ class CaptureWriter:
 
     def __init__(self, path: str | os.PathLike[str], *, label: str | None, summary: bool) -> None:
         self.path = self.destination = Path(path)
+        self._folder = Path.cwd()  # the user's code may leave it
         self._label, self.summary = _valid_text(label), summary
         self._run: dict[str, Any] = {"facts": {}, "notes": []}
         self._entries: list[tuple[int | None, TensorRecord | Skipped]] = []
@@ -205,15 +206,16 @@ class CaptureWriter:
             repeats=self.repeats,
         )
         path, attempt = self.destination if incomplete else self.path, 1
-        while incomplete and path.exists():
+        while incomplete and (self._folder / path).exists():
             mark = ".incomplete" + (f"-{attempt}" if attempt > 1 else "")
             path, attempt = self.destination.with_stem(self.destination.stem + mark), attempt + 1
+        final = (self._folder / path).resolve()
         with self._writing():
             self._container.finish(manifest.model_dump_json(exclude_defaults=True).encode())
-            if self._temporary.parent == path.resolve().parent:
-                os.replace(self._temporary, path.resolve())
+            if self._temporary.parent == final.parent:
+                os.replace(self._temporary, final)
             else:  # a draft's partial capture, under a name that is free
-                shutil.move(self._temporary, path)
+                shutil.move(self._temporary, final)
         return path, manifest
 
     def reasons_skipped(self) -> list[Skipped]:

@@ -122,6 +122,16 @@ class Case:
         return self.steps > 1 or (self.steps == 1 and all(r.usage.optimizers for r in self.runs))
 
     @property
+    def only_gradients_differ(self) -> bool:
+        """And a forward result with many elements agrees; one equal loss would prove little."""
+        agrees = any(
+            r.role in ("output", "activation") and r.size > 64 and r.sides[0].operator
+            for r in self.rows
+            if r.status == "identical"
+        )
+        return agrees and all(row.role == "gradient" for row in self.differing)
+
+    @property
     def starts_off_cpu(self) -> bool:
         """Whether the first difference was computed on an accelerator, on either side."""
         return self.devices != ("cpu", "cpu") and self.start.role not in ("input", "parameter")

@@ -23,6 +23,7 @@ class CodePath:
     fix: str | None = None
     # Whether a differing probe is this cause's doing even where no fact shows it.
     probe_suffices: bool = False
+    backward_only: bool = False
 
 
 def assess_path(case: Case, path: CodePath) -> Assessment:
@@ -38,11 +39,13 @@ def assess_path(case: Case, path: CodePath) -> Assessment:
     works = [work for probe in (path.probes if blind else moved) for work in path.probes[probe]]
     used = case.does(path.library, *works)
     if used is False:
-        return RuledOut(f"the run shows no {' or '.join(dict.fromkeys(works))} in {path.library}")
+        return RuledOut(f"the run shows none of the {path.library} work that it changes")
     evidence = [*settings, *bundled, *(line for probe in moved for line in results[probe] or ())]
     if used:
         evidence.append("the run uses " + ", ".join(case.work_names(path.library, *works)))
     shown = used and (moved or case.held(*path.settings))
+    # Had the forward kernels mattered here, the forward results would show it.
+    shown = shown and (path.backward_only or not case.only_gradients_differ)
     on_cpu = not case.starts_off_cpu
     version_differs = case.facts(f"{path.library}.version")
     operator = case.start.sides[0].operator or ""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from xenvdiff.causes.case import Case
 from xenvdiff.causes.cause import Assessment, Cause, Finding, RuledOut
 from xenvdiff.causes.code_path import CodePath, assess_path, strongest
+from xenvdiff.diff.usage import Work
 
 _TEST = ("--env", "ATEN_CPU_CAPABILITY=default")
 _TORCH = CodePath(
@@ -15,13 +16,16 @@ _TORCH = CodePath(
     settings=("env.ATEN_CPU_CAPABILITY", "cpu.architecture", "cpu.flags"),
     bundled=("cpu.capability",),
     probes={
-        "torch.elementwise": ("activation", "transcendental", "fused update"),
+        "torch.elementwise": ("fused update",),
         "torch.activation": ("activation", "attention", "recurrent"),
-        "torch.reduction": ("reduction",),
+        "torch.transcendental": ("transcendental",),
+        "torch.small_sum": ("sum",),
+        "torch.norm": ("norm",),
         "torch.random_normal": ("scaled draws",),
     },
     test=_TEST,
 )
+_ANY_ARITHMETIC: tuple[Work, ...] = ("transcendental", "reduction", "initialisation", "linalg")
 _NUMPY = CodePath(
     "numpy",
     "numpy ran kernels built for different CPU instruction sets",
@@ -35,10 +39,37 @@ _NUMPY = CodePath(
 )
 
 
+def _in_torch(case: Case) -> Assessment:
+    def through(**probes: tuple[Work, ...]) -> CodePath:
+        return replace(_TORCH, probes={f"torch.{name}": work for name, work in probes.items()})
+
+    paths = [_TORCH]
+    if case.ran_backward:
+        paths.append(
+            replace(through(elementwise=("activation", "transcendental")), backward_only=True)
+        )
+    initialisation = through(random_normal=("initialisation",))
+    if case.start.role == "parameter":
+        paths.append(initialisation)
+    found = strongest(*(assess_path(case, path) for path in paths))
+    if isinstance(found, Finding):
+        return found if found.confidence == "possible" else _with_all_probes(case, found)
+    # No probe covers every kernel, and weights that were not recorded may have been drawn.
+    other = assess_path(case, through(elementwise=_ANY_ARITHMETIC, activation=_ANY_ARITHMETIC))
+    if isinstance(other, Finding):
+        return replace(other, confidence="possible", last_resort=True)
+    return found
+
+
+def _with_all_probes(case: Case, finding: Finding) -> Finding:
+    fused = case.probes("torch.elementwise") or []
+    return replace(finding, evidence=[*fused, *finding.evidence])
+
+
 def assess(case: Case) -> Assessment:
     in_torch = in_numpy = None
     if case.facts("cpu.capability", "cpu.architecture"):
-        in_torch = assess_path(case, _TORCH)
+        in_torch = _in_torch(case)
     elif case.facts("env.ATEN_CPU_CAPABILITY", "cpu.flags", "cpu.model") and case.uses_torch:
         in_torch = RuledOut(f"torch used {case.a.facts.get('cpu.capability')} on both sides")
     if isinstance(in_torch, Finding) and case.start.role in ("parameter", "input"):

@@ -14,7 +14,7 @@ SPREAD_MARGIN = 4.0
 # torch.use_deterministic_algorithms.
 _VARY_ON_CPU = re.compile(r"Index|IndexPut(Impl)?|Put")
 _VARY_ON_CUDA = re.compile(
-    r"Index.*|Put|Gather|Scatter.*|RepeatInterleave|(Cudnn)?Convolution|Cumsum|CtcLoss|NllLoss2D"
+    r"Index.*|Put|Gather|Scatter.*|(Cudnn)?Convolution|Cumsum|CtcLoss|NllLoss2D"
     r"|EmbeddingBag|(Replication|Reflection)Pad\dD|(Adaptive|Fractional).*Pool\dD|(Avg|Max)Pool3D.*"
     r"|MaxUnpool\dD|Upsample(Linear|Bilinear|Bicubic|Trilinear).*|(Cudnn)?GridSampler.*|CudnnRnn"
     r"|ScaledDotProduct(Flash|Efficient|Cudnn)Attention"

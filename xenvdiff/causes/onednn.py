@@ -15,7 +15,7 @@ _PATH = CodePath(
     "oneDNN ran different kernels, or only on one side",
     settings=(*_SETTINGS, "cpu.flags"),
     bundled=("onednn.version",),
-    probes={"torch.convolution": ("convolution",), "torch.onednn_other": ("recurrent", "gelu")},
+    probes={"torch.convolution": ("convolution",), "torch.onednn_other": ("LSTM", "gelu")},
     test=("--env", "ONEDNN_MAX_CPU_ISA=SSE41"),
     probe_suffices=True,
 )

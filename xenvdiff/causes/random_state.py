@@ -17,21 +17,25 @@ def assess(case: Case) -> Assessment:
     failure = case.first_failure
     if failure is None or failure.status == "shape":
         return None
-    if failure.has_pattern("factor", "offset", "signs", "transpose", "narrower"):
+    if failure.has_pattern("factor", "offset", "signs", "transpose", "narrower", "region"):
         return None
     certain, doubtful = _stream_evidence(case)
     if not certain and not doubtful:
         return None
     looks_drawn = failure.has_pattern("unrelated", "permuted", "permuted-rows")
+    if not looks_drawn and _draws_were_overwritten(case, failure):
+        return None
     shape = f"{failure.name}: {failure.pattern.text}" if failure.pattern else gap(failure)
-    likely = looks_drawn or (certain and not _draws_were_overwritten(case, failure))
+    # Other weights give unrelated results; only dropout or added noise leaves them alike.
+    alike = failure.size >= 8 and failure.measurement and failure.measurement.cosine > 0.9
+    shown = looks_drawn or (certain and (_draws_as_it_runs(case) or not (alike or _loads(case))))
     return Finding(
-        "likely" if likely else "possible",
+        "likely" if shown else "possible",
         "failures",
         "the two sides drew different random numbers",
         [*certain, *doubtful, shape],
         test=("--seed", "0"),
-        last_resort=not certain,
+        last_resort=not (certain and shown),
     )
 
 
@@ -59,27 +63,33 @@ def _stream_evidence(case: Case) -> tuple[list[str], list[str]]:
 
 
 def _code_draws(case: Case) -> bool:
-    words = [run.usage.words for run in case.runs]
-    if None in words or any(key.startswith("package.") for key in case.a.facts):
-        return True
-    return any(w.rpartition(".")[2] in _DRAWING for side in words for w in side or ())
+    unseen = any(run.usage.words is None for run in case.runs)
+    return unseen or _names_a_draw(case) or any(key.startswith("package.") for key in case.a.facts)
 
 
 def _draws_were_overwritten(case: Case, failure: Row) -> bool:
     """Layers draw their first weights even when others are then loaded over them."""
     parameters = [row for row in case.rows if row.role == "parameter"]
-    agree = parameters and all(row.status in ("identical", "rounding") for row in parameters)
-    drops = any("train" in m for r in case.runs for n, m in r.usage.modes.items() if "Drop" in n)
-    loads = case.mentions("load", "load_state_dict") or any(
-        key.startswith("package.") for key in case.a.facts
-    )
-    draws_itself = drops or _code_names_a_draw(case)
-    return bool(agree or loads) and not draws_itself and failure.role != "parameter"
+    agree = [row for row in parameters if row.status in ("identical", "rounding")]
+    if failure.role == "parameter" and not case.is_training:
+        return failure.size >= 8 and failure.error < 0.3
+    return bool(agree) and len(agree) == len(parameters) and not _draws_as_it_runs(case)
 
 
-def _code_names_a_draw(case: Case) -> bool:
+def _loads(case: Case) -> bool:
+    words = case.mentions("load", "load_state_dict", "copy_", "fill_", "constant_")
+    return bool(words) or "package.transformers" in case.a.facts
+
+
+def _draws_as_it_runs(case: Case) -> bool:
+    modes = (mode for run in case.runs for name, mode in run.usage.modes.items() if "Drop" in name)
     more = ("dropout", "randperm", "multinomial", "bernoulli", "rand_like", "randn_like")
-    return bool(case.mentions(*_DRAWING, *more))
+    return any("train" in mode for mode in modes) or _names_a_draw(case, *more)
+
+
+def _names_a_draw(case: Case, *more: str) -> bool:
+    words = (word for run in case.runs for word in run.usage.words or ())
+    return any(word.rpartition(".")[2] in (*_DRAWING, *more) for word in words)
 
 
 CAUSE = Cause(

@@ -83,6 +83,10 @@ class _Scales:
         """What moves only the last bits is no answer to a large error."""
         case, failure = self.case, self.case.first_failure
         if failure is None:
+            # Another dtype, say, rounds differently by itself, whatever else differs.
+            if any(not self.found[i].last_resort for i in self._strong("failures")):
+                for cause_id in self._strong("rounding"):
+                    self.found[cause_id] = replace(self.found[cause_id], confidence="possible")
             return
         answered = [i for i in self._strong("failures") if not self.found[i].last_resort]
         for cause_id in [i for i, f in self.found.items() if f.reach == "growth" and answered]:
@@ -101,7 +105,7 @@ class _Scales:
                     finding, confidence="possible", likely_if_alone=False
                 )
             elif finding.reach == "rounding":
-                self._rule_out(cause_id, f"it moves only the last bits, and {gap(worst)}")
+                self._rule_out(cause_id, f"it can move last bits, but {gap(worst)}")
 
     def eliminate(self) -> None:
         if self._strong("rounding", "failures"):

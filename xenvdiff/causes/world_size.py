@@ -25,7 +25,6 @@ def assess(case: Case) -> Assessment:
         "failures",
         "each rank saw another share of the data",
         [*facts, f"{row.name}: {row.pattern.text}" if row.pattern else gap(row)],
-        likely_if_alone=True,
     )
 
 

@@ -27,4 +27,4 @@ def verify(path: Annotated[Path, Argument(metavar="A", help="A capture.", readab
             f"{path} is damaged in {', '.join(damaged[:5])}{more}. Copy or capture it again."
         )
     capture.require_complete()
-    print_result(f"{printable(path)} is intact: {len(capture):,} tensors match their checksums.")
+    print_result(f"{printable(path)} is intact: every tensor matches its digest.")

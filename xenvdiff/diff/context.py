@@ -59,12 +59,11 @@ class _NoiseFinder:
     """Finds tensors that are zero by mathematics and hold only what cancellation left."""
 
     def __init__(self, records: Sequence[TensorRecord]) -> None:
-        gradients = [r for r in records if r.role == "gradient" and r.statistics.rms]
+        gradients = [r for r in records if _is_gradient(r) and r.statistics.rms]
         self._typical = statistics.median(r.statistics.rms for r in gradients) if gradients else 0.0
-        self._by_layer: dict[str, float] = {}
+        self._by_layer: dict[str, list[TensorRecord]] = {}
         for record in gradients:
-            layer = _layer(record.name)
-            self._by_layer[layer] = max(self._by_layer.get(layer, 0.0), record.statistics.rms)
+            self._by_layer.setdefault(_layer(record.name), []).append(record)
         self._by_shape: dict[tuple[int, ...], list[float]] = {}
         for record in records:
             if record.dtype in DTYPES and not DTYPES[record.dtype].exact:
@@ -77,7 +76,9 @@ class _NoiseFinder:
         twins = {(tuple(r.sides[0].shape), r.rms) for r in noise if r.role == "gradient"}
         for row in suspects:
             shape = tuple(row.sides[0].shape)
-            if any(shape == other and rms / 30 <= row.rms <= rms * 10 for other, rms in twins):
+            if row.role != "gradient" and any(
+                shape == other and rms / 30 <= row.rms <= rms * 10 for other, rms in twins
+            ):
                 noise.append(row)
         for row in noise:
             row.status, row.noise, row.pattern = "rounding", True, None
@@ -86,8 +87,16 @@ class _NoiseFinder:
     def _is_tiny(self, row: Row) -> bool:
         assert row.precision is not None
         low, high = (row.precision.eps * bound for bound in _NOISE_RANGE)
-        if row.role == "gradient":
-            related = [self._by_layer.get(_layer(row.name), 0.0), self._typical]
+        gradient = next(filter(_is_gradient, row.sides), None)
+        if gradient is not None:
+            names = {record.name for record in row.sides}
+            layer = self._by_layer.get(_layer(gradient.name), [])
+            related = [record.statistics.rms for record in layer if record.name not in names]
+            # A vanishing gradient is far below the median too, so that needs a further sign.
+            if not related and _lost_bits(row, 6):
+                related = [self._typical]
+            elif not related and _is_dense_vector(row) and row.precision.mantissa > 10:
+                related, high = [self._typical], high / 16
         elif row.role in ("output", "activation", "buffer") and _lost_bits(row, 6):
             related, low = self._could_be_reduced_to(row.sides[0].shape), 100 * low
         else:
@@ -98,6 +107,14 @@ class _NoiseFinder:
         needed = Counter(length for length in shape if length != 1)
         covering = (sizes for other, sizes in self._by_shape.items() if needed <= Counter(other))
         return [size for sizes in covering for size in sizes]
+
+
+def _is_gradient(record: TensorRecord) -> bool:
+    return record.role == "gradient" or record.name.endswith(".grad")
+
+
+def _is_dense_vector(row: Row) -> bool:
+    return all(r.statistics.rms and r.size in (1, *r.shape) for r in row.sides)
 
 
 def _layer(name: str) -> str:

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from xenvdiff.artifact.dtypes import Array
+from xenvdiff.artifact.dtypes import DTYPES, Array
 from xenvdiff.artifact.model import Statistics, TensorRecord
 from xenvdiff.diff.measure import Measurement, fit_factor
 from xenvdiff.diff.tolerance import Tolerance
@@ -59,6 +59,8 @@ def estimate(
     if tolerance is not None:
         within = (
             bool(sampled.within_tolerance)
+            # Something differs, by at least the smallest step that the dtype has.
+            and (tolerance.atol + tolerance.rtol * of_b.peak >= (DTYPES[b.dtype].smallest or 1))
             and rms_d <= tolerance.atol + tolerance.rtol * of_b.rms
             and max_abs <= tolerance.atol + tolerance.rtol * of_b.peak
         )

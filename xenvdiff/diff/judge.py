@@ -36,7 +36,9 @@ def judge(row: Row) -> None:
 
 def _judge_exact(row: Row, a: TensorRecord, b: TensorRecord, measured: Measurement) -> None:
     alike = measured.relative == measured.max_abs == 0 and a.statistics.sum == b.statistics.sum
-    if measured.estimated and a.dtype != b.dtype and alike:
+    if measured.estimated and a.dtype != b.dtype and alike and a.statistics.peak > 2**40:
+        row.status, row.reason = "not_compared", "a summary cannot match such large integers"
+    elif measured.estimated and a.dtype != b.dtype and alike:
         row.status, row.reason = "rounding", _equal_values_reason(a, b)
     elif measured.mismatched is None:
         row.reason = "integers must be equal, and these are not"
@@ -54,7 +56,9 @@ def _beyond_rounding(
     if row.pattern is not None:
         return row.pattern.text
     if measured.relative > precision.limit + (spacing / row.rms if row.rms else 0.0):
-        return f"beyond {precision.name} rounding, which reaches {precision.limit:.1e}"
+        masked = a.statistics.masked or b.statistics.masked
+        aside = f"off by {measured.relative:.1e} without its mask values: " if masked else ""
+        return f"{aside}beyond {precision.name} rounding, which reaches {precision.limit:.1e}"
     peak = max(a.statistics.peak, b.statistics.peak)
     if measured.max_abs > _ELEMENT_MARGIN * precision.limit * peak + spacing:
         return f"an element is off by {measured.max_abs:.2g}, far for this tensor's scale"

@@ -13,6 +13,8 @@ from xenvdiff.diff.row import Pattern, Row
 
 # Looking at values means holding both tensors in float64.
 LARGEST_INSPECTED = 1 << 22
+# Any two large samples of one distribution are close once sorted, so that test must be strict.
+_SORTED_LIMIT = 1e-4
 _NARROWER_TYPES = ((7, "bfloat16"), (10, "float16 or TF32"), (23, "float32"))
 
 
@@ -25,7 +27,7 @@ def pattern_in_statistics(row: Row) -> Pattern | None:
     narrower = fits_narrower_type(row)
     if narrower:
         return Pattern("narrower", f"{narrower[0]}'s values all fit {narrower[1]}")
-    margin = (row.precision.limit if row.precision else 0.0) * row.rms
+    margin = min(row.precision.limit if row.precision else 0.0, _SORTED_LIMIT) * row.rms
     moments = ((a.mean, b.mean), (a.rms, b.rms), (a.min or 0, b.min or 0), (a.max or 0, b.max or 0))
     if row.error > 0.05 and all(abs(x - y) <= margin + 1e-12 * row.rms for x, y in moments):
         return Pattern("permuted", "the same sum, norm and range: probably another order")
@@ -67,6 +69,8 @@ def _look_independent(row: Row) -> bool:
 
 def pattern_in_values(a: Array, b: Array, limit: float) -> Pattern | None:
     """For two finite arrays of one shape; `limit` is the relative distance that counts as equal."""
+    if (a.dtype.kind == "c") != (b.dtype.kind == "c"):
+        return None
     values = _Values(a, b, limit)
     if a.size < 2 or not values.scale:
         return None
@@ -79,6 +83,7 @@ class _Values:
         self.a, self.b = (np.nan_to_num(real_values(x), posinf=0.0, neginf=0.0) for x in (a, b))
         self.scale = float(max(np.abs(self.a).max(initial=0), np.abs(self.b).max(initial=0)))
         self._margin = 2 * limit * self.scale
+        self._sorted_margin = 2 * min(limit, _SORTED_LIMIT) * self.scale
 
     def _equal(self, a: Array, b: Array) -> bool:
         return a.shape == b.shape and bool(np.abs(a - b).max() <= self._margin)
@@ -105,7 +110,8 @@ class _Values:
 
     def permutation(self) -> Pattern | None:
         a, b = self.a, self.b
-        if not self._equal(np.sort(a, axis=None), np.sort(b, axis=None)):
+        gap = np.abs(np.sort(a, axis=None) - np.sort(b, axis=None)).max()
+        if gap > min(self._sorted_margin, np.abs(a - b).max() / 100):
             return None
         for axis, lines in ((0, "rows"), (-1, "columns")):
             if a.shape[axis] > 1 and self._equal(_sorted_lines(a, axis), _sorted_lines(b, axis)):

@@ -43,6 +43,11 @@ def is_module(value: Any) -> bool:
     return torch is not None and issubclass(type(value), torch.nn.Module)
 
 
+def is_lazy(tensor: Any) -> bool:
+    """A lazy layer's parameter, which has no shape until the first call."""
+    return type(tensor).__name__.startswith("Uninitialized")
+
+
 def is_optimizer(value: Any) -> bool:
     torch = loaded("torch")
     return torch is not None and issubclass(type(value), torch.optim.Optimizer)
@@ -105,6 +110,7 @@ def _as_number_list(sequence: Any) -> NumberList | None:
         level = list(itertools.chain.from_iterable(level))
     if len(level) <= LONGEST_ITEMISED_LIST:
         return None
+    level = [float(number) if isinstance(number, float) else number for number in level]
     kinds = set(map(type, level))
     if not kinds <= {bool, int, float}:
         return None
@@ -116,7 +122,7 @@ def _as_number_list(sequence: Any) -> NumberList | None:
 
 def _parts(value: Any) -> Iterable[tuple[str, Any]] | None:
     """The named parts of a container, or None for anything else."""
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not hasattr(value, "toarray"):
         return [(_key(key, place), part) for place, (key, part) in enumerate(value.items())]
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return zip(value._fields, value)
@@ -160,8 +166,10 @@ def _flatten_array(name: str, value: Any, role: str, parents: tuple[int, ...]) -
         if numpy.prod(value.shape, dtype=float) > LARGEST_DENSIFIED:
             triples = value.tocsr().tocoo()
             parts = {"indices": numpy.stack([triples.row, triples.col]), "values": triples.data}
-            return flatten(name, parts, role, parents)
+            return flatten(name, {**parts, "shape": value.shape}, role, parents)
         value = value.toarray()
+    elif hasattr(value, "columns") and len(set(getattr(value, "dtypes", ()))) > 1:
+        return flatten(name, {column: value[column] for column in value.columns}, role, parents)
     elif hasattr(value, "asnumpy"):
         value = value.asnumpy()
     elif hasattr(type(value), "__cuda_array_interface__") and hasattr(value, "get"):
@@ -173,11 +181,9 @@ def _flatten_array(name: str, value: Any, role: str, parents: tuple[int, ...]) -
     if is_number_dtype(plain.dtype):
         return [Item(name, plain, role)]
     if plain.dtype.kind in "mM":
-        return [Item(name, plain.view("int64"), role)]
+        return [Item(join(name, numpy.datetime_data(plain.dtype)[0]), plain.view("int64"), role)]
     if plain.dtype.names:
         return flatten(name, {field: plain[field] for field in plain.dtype.names}, role, parents)
-    if plain.dtype.kind == "O" and hasattr(value, "columns"):
-        return flatten(name, dict(value.items()), role, parents)
     if plain.dtype.kind == "O" and plain.ndim:
         return flatten(name, plain.tolist(), role, parents)
     return [Item(name, None, role, "an array of text or objects", numeric=False)]
@@ -200,16 +206,18 @@ def _flatten_tensor(name: str, tensor: Any, role: str) -> list[Item]:
         plain = tensor.detach()
         merged = (plain if plain.is_sparse else plain.to_sparse_coo()).coalesce()
         parts = {"indices": merged.indices(), "values": merged.values()}
+        parts["shape"] = torch.tensor(tensor.shape, device="cpu")
     else:
         parts = {"": tensor}
     return [Item(join(name, key) if key else name, part, role) for key, part in parts.items()]
 
 
 def module_state(name: str, module: Any) -> Iterator[Item]:
-    for path, parameter in module.named_parameters():
-        yield from flatten(join(name, path), parameter, "parameter")
-    for path, buffer in module.named_buffers():
-        yield from flatten(join(name, path), buffer, "buffer")
+    state = {"parameter": module.named_parameters(), "buffer": module.named_buffers()}
+    for role, tensors in state.items():
+        for path, tensor in tensors:
+            if not is_lazy(tensor):
+                yield from flatten(join(name, path), tensor, role)
     for path, part in module.named_modules():
         # Quantized layers keep their weights packed, and hand them out through methods.
         if hasattr(part, "_packed_params") and callable(getattr(part, "weight", None)):

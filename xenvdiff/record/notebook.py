@@ -40,6 +40,19 @@ class _Inert:
         return None
 
 
+class _Shell(_Inert):
+    """What `get_ipython()` gives: exported notebooks call their magics through it."""
+
+    def __init__(self, notebook: Notebook) -> None:
+        self._notebook = notebook
+
+    def run_line_magic(self, magic: str, line: str) -> None:
+        self._notebook.run_cell(0, f"%{magic} {line}")
+
+    def run_cell_magic(self, magic: str, line: str, cell: str) -> None:
+        self._notebook.run_cell(0, f"%%{magic} {line}\n{cell}")
+
+
 class Notebook:
     def __init__(self, name: str, namespace: dict[str, Any]) -> None:
         self._name, self._namespace = name, namespace
@@ -49,8 +62,9 @@ class Notebook:
             **vars(builtins),
             "__import__": self._import,
             "__magic__": self._line_magic,
-            "display": print,
-            "get_ipython": _Inert(),
+            "display": lambda *shown, **_: print(*shown),
+            "get_ipython": lambda: _Shell(self),
+            **dict.fromkeys(("pwd", "ls", "_"), _Inert()),
         }
 
     def run_cell(self, number: int, text: str) -> None:
@@ -64,6 +78,8 @@ class Notebook:
             if magic not in _RUN_THEIR_BODY:
                 self._note(f"cell {number} was not run: it is a cell magic's, not Python")
                 return
+            if magic == "capture" and arguments and arguments[-1].isidentifier():
+                self._namespace[arguments[-1]] = _Inert()
             text = "\n" + body
         code = self._compile(f"<{self._name}, cell {number}>", text)
         self.code.append(code)
@@ -82,13 +98,14 @@ class Notebook:
         flags = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0)
         while True:
             try:
-                code: types.CodeType = compile("\n".join(lines), filename, "exec", flags, True)
+                tree = _keeping_last_value(ast.parse("\n".join(lines), filename))
+                code: types.CodeType = compile(tree, filename, "exec", flags, True)
                 return code
             except SyntaxError as error:
                 if not _rewrite_magic(lines, (error.lineno or 0) - 1):
                     raise error.with_traceback(None) from None
 
-    def _line_magic(self, mark: str, line: str) -> list[str]:
+    def _line_magic(self, mark: str, line: str) -> _Inert:
         magic, _, argument = line.strip().partition(" ")
         if mark == "!" or magic in ("pip", "conda", "system", "sx"):
             self._note("shell commands in the notebook were not run")
@@ -108,7 +125,7 @@ class Notebook:
                 exec(self.code[-1], self._namespace)
         elif magic == "timeit":
             self._note("%timeit lines were not run")
-        return []
+        return _Inert()
 
     def _import(self, name: str, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -125,6 +142,15 @@ class Notebook:
             self.notes.append(text)
 
 
+def _keeping_last_value(tree: ast.Module) -> ast.Module:
+    """As in IPython, a cell's closing expression becomes `_`."""
+    last = tree.body[-1] if tree.body else None
+    if isinstance(last, ast.Expr):
+        assignment = ast.Assign([ast.Name("_", ast.Store())], last.value)
+        tree.body[-1] = ast.copy_location(assignment, last)
+    return ast.fix_missing_locations(tree)
+
+
 def _rewrite_magic(lines: list[str], row: int) -> bool:
     if not 0 <= row < len(lines):
         return False
@@ -137,7 +163,7 @@ def _rewrite_magic(lines: list[str], row: int) -> bool:
     if magic is None:
         return False
     start, rest = magic["indent"] + (magic["assign"] or ""), magic["rest"]
-    if magic["mark"] == "%" and rest.startswith("time "):
+    if magic["mark"] == "%" and rest.startswith(("time ", "prun ")):
         lines[row] = start + rest[len("time ") :].lstrip()
         return True
     following = row + 1

@@ -11,6 +11,7 @@ import re
 from functools import lru_cache
 
 _SHORTEST_IDENTITY = 3
+_COMMON_NAMES = ("student", "teacher", "model", "torch", "train", "trainer", "worker", "server")
 _PLAIN_VALUE = re.compile(r"-?\d{1,4}(\.\d{1,6})?|true|false|on|off|yes|no", re.IGNORECASE)
 
 
@@ -44,10 +45,14 @@ def scrub(text: str) -> str:
 
 
 def scrub_key(key: str) -> str:
-    """A dictionary key. Only paths are rewritten: a user named `student` may train a `student`."""
+    """A dictionary key. Outside a path, short and common account names are just words."""
     if "/" in key or "\\" in key:
         return scrub(key)
-    return "<host>" if key in _identities()[2] else key
+    _, users, hosts = _identities()
+    for words, stand_in in ((hosts, "<host>"), (users, "<user>")):
+        personal = [word for word in words if len(word) > 4 and word not in _COMMON_NAMES]
+        key = _replace_words(key, personal, stand_in)
+    return key
 
 
 def fingerprint(text: str) -> str:

@@ -40,19 +40,20 @@ class Recorder:
     def __init__(self, sink: Sink, selection: Selection, usage: Usage) -> None:
         self._sink, self._selection, self._usage = sink, selection, usage
         self._step = 0
+        self._closed = False
         self._watches: list[Watch] = []
         self._arguments: list[Item] = []
         self._awaiting_gradient: list[Item] = []
 
     def input(self, name: str, value: Value) -> Value:
         """Record `value` as `input.NAME` and return it."""
-        self._record(flatten(join("input", scrub_key(name)), value, "input"))
+        self._record(flatten(join("input", scrub_key(str(name))), value, "input"))
         self._usage.see_values([value])
         return value
 
     def add(self, name: str, value: Any) -> None:
         """Record a tensor, or everything inside a container, under `name`."""
-        self._record(flatten(scrub_key(name), value, "output"))
+        self._record(flatten(scrub_key(str(name)), value, "output"))
         self._usage.see_values([value])
 
     def watch(self, module: Value, name: str | None = None) -> Value:
@@ -78,6 +79,8 @@ class Recorder:
         self._sink.send({"kind": "step"})
 
     def _record(self, items: list[Item]) -> None:
+        if self._closed:
+            raise RuntimeError("this recording has ended; call rec inside its `with` block")
         self._emit_in_step(items)
         self._awaiting_gradient += [
             item for item in items if is_tensor(item.value) and item.value.requires_grad
@@ -133,7 +136,7 @@ class Recorder:
         self._emit(self._arguments, None)
 
     def record_results(
-        self, values: dict[str, Any], variables: dict[str, Any], may_derive: bool
+        self, values: dict[str, Any], variables: dict[str, Any], may_derive: bool, is_call: bool
     ) -> dict[str, Any]:
         """For the runner: what the target left, with gradients. Returns how these came about."""
         items = [i for name, value in values.items() for i in flatten(name, value, "output")]
@@ -146,6 +149,8 @@ class Recorder:
             variables,
             with_gradients=self._selection.grad,
             may_derive=may_derive,
+            # We saw the whole of a call, so a gradient from before it is known to be stale.
+            may_have_run_backward=self._usage.saw_backward or not is_call,
             grad_of=self._selection.grad_of,
         )
         self._usage.see_graph(completed.graph)
@@ -157,6 +162,7 @@ class Recorder:
 
     def close(self) -> None:
         """For the runner: remove every hook."""
+        self._closed = True
         for watch in self._watches:
             watch.close()
 

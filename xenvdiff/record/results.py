@@ -24,6 +24,7 @@ def complete(
     *,
     with_gradients: bool,
     may_derive: bool,
+    may_have_run_backward: bool,
     grad_of: str | None,
 ) -> Results:
     """`already_recorded` (inputs, watched parameters) lack only their gradients."""
@@ -38,7 +39,7 @@ def complete(
     found = {key: gradient for key, gradient in found.items() if gradient is not None}
     source, notes = ("the target's own backward" if found else None), []
     # Gradients left on other tensors say nothing about whether this graph has had its backward.
-    backward_ran = any(id(leaf) in found for leaf in graph.leaves)
+    backward_ran = may_have_run_backward and any(id(leaf) in found for leaf in graph.leaves)
     if backward_ran and grad_of:
         notes.append("--grad-of was not used: the target ran its own backward")
     if may_derive and not backward_ran:

@@ -77,7 +77,7 @@ class Session:
 
                 result = asyncio.run(result)
         self._variables = {**_users_variables(self._namespace), **keeper.local_variables()}
-        self._record(named_result(result), may_derive=True)
+        self._record(named_result(result), may_derive=True, is_call=True)
 
     def record_namespace(self, namespace: dict[str, Any], may_derive: bool) -> None:
         self._variables = _users_variables(namespace)
@@ -87,8 +87,8 @@ class Session:
         """End a `recording` block, in which gradients are never derived."""
         self._record({}, may_derive=False)
 
-    def _record(self, values: dict[str, Any], may_derive: bool) -> None:
-        self.tell(**self.recorder.record_results(values, self._variables, may_derive))
+    def _record(self, values: dict[str, Any], may_derive: bool, is_call: bool = False) -> None:
+        self.tell(**self.recorder.record_results(values, self._variables, may_derive, is_call))
 
     def finish(self, owns_process: bool) -> None:
         """Read the facts and run the probes. The process may go on unless we own it."""

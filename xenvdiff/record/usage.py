@@ -58,6 +58,10 @@ class Usage:
         if len(self._modal_layers) < _MOST_MODAL_LAYERS:
             self._modal_layers[id(layer)] = layer
 
+    @property
+    def saw_backward(self) -> bool:
+        return self._backward_passes > 0
+
     def see_graph_of(self, values: Iterable[Any]) -> None:
         live = [value for value in values if is_tensor(value) and value.grad_fn is not None]
         if live and self._graphs_seen < _MOST_GRAPHS:
@@ -79,7 +83,8 @@ class Usage:
             entry["elements"] += size
             entry["reduced"] = max(entry["reduced"], widest // size if size else 0)
             self._largest = max(self._largest, size, widest)
-            self._graph_dtypes.add(graphs.result_dtype(node) or "")
+            # A cast at the very end narrows nothing but its own result.
+            self._graph_dtypes.update(graphs.result_dtype(parent) or "" for parent in parents)
         self._operators.update(seen)
         self.devices.update(str(leaf.device) for leaf in graph.leaves)
 

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections import Counter
 from typing import Any, Callable
 
 from .convert import is_tensor
-from .flatten import Item, flatten, join, module_state
+from .flatten import Item, flatten, is_lazy, join, module_state
+
+
+class _Hook(functools.partial):  # type: ignore[type-arg]
+    """A saved or copied module gets a function that does nothing, and needs nothing of ours."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (contextlib.nullcontext(), "__exit__")
 
 
 class Watch:
@@ -18,32 +26,32 @@ class Watch:
         self._emit = emit
         self._with_gradients = with_gradients
         self._calls: Counter[str] = Counter()
-        self._state_recorded = False
-        self._ever_recorded = False
-        self._closed = False
-        self._gradients: dict[str, Any] = {}
+        self._state_recorded = self._ever_recorded = self._closed = False
+        self._gradients: dict[str, tuple[Any, Any]] = {}
         self._handles = []
         for path, part in module.named_modules():
-            label = join(name, path) if path else name
-            self._handles.append(part.register_forward_pre_hook(self._before_call))
-            after = functools.partial(self._after_call, label, part)
+            after = _Hook(self._after_call, join(name, path) if path else name)
+            self._handles.append(part.register_forward_pre_hook(_Hook(self._before_call)))
             self._handles.append(part.register_forward_hook(after))
-        for path, parameter in module.named_parameters():
-            if with_gradients and parameter.requires_grad:
-                keep = functools.partial(self._keep_gradient, join(name, path), parameter)
-                self._handles.append(parameter.register_hook(keep))
+        self._unhooked = dict(module.named_parameters()) if with_gradients else {}
+        self._hook_parameters()
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Watch:
-        return self  # a copy of the module brings our hooks along; `_after_call` ignores it
+    def _hook_parameters(self) -> None:
+        for path, parameter in list(self._unhooked.items()):
+            if not is_lazy(parameter):
+                del self._unhooked[path]
+                if parameter.requires_grad:
+                    keep = _Hook(self._keep_gradient, join(self.name, path), parameter)
+                    keep.__torch_unserializable__ = True  # type: ignore[attr-defined]
+                    self._handles.append(parameter.register_hook(keep))
 
     def _before_call(self, *_: Any) -> None:
-        if not self._state_recorded and not self._closed:
+        if not self._state_recorded:
             self._state_recorded = self._ever_recorded = True
             self._emit(list(module_state(self.name, self.module)))
 
-    def _after_call(self, label: str, watched: Any, called: Any, _: Any, output: Any) -> None:
-        if self._closed or called is not watched:
-            return
+    def _after_call(self, label: str, _module: Any, _arguments: Any, output: Any) -> None:
+        self._hook_parameters()
         self._calls[label] += 1
         count = self._calls[label]
         name = f"{label}.output" + (f"#{count}" if count > 1 else "")
@@ -61,13 +69,15 @@ class Watch:
         # Kept now, because `zero_grad` may come before `rec.step()`.
         earlier = parameter.grad
         total = gradient.clone() if earlier is None else earlier + gradient
-        self._gradients[name] = total.detach()
+        self._gradients[name] = parameter, total.detach()
 
     def end_step(self, last: bool = False) -> None:
         if not (last and self._ever_recorded):
             self._before_call()
-        for name, gradient in self._gradients.items():
-            self._emit_gradient(name, gradient)
+        for name, (parameter, kept) in self._gradients.items():
+            own = parameter.grad  # as clipping or averaging over ranks left it
+            cleared = own is None or not (own.is_sparse or own.any())
+            self._emit_gradient(name, kept if cleared else own)
         self._gradients.clear()
         self._calls.clear()
         self._state_recorded = False

@@ -23,6 +23,7 @@ from xenvdiff.report.model import (
     Side,
     TensorResult,
 )
+from xenvdiff.report.wording import counted
 
 
 def build_report(comparison: Comparison, labels: tuple[str, str], sort: Sort) -> Report:
@@ -34,7 +35,7 @@ def build_report(comparison: Comparison, labels: tuple[str, str], sort: Sort) ->
     return Report(
         verdict=comparison.verdict,
         passed=comparison.passed,
-        headline=_headline(comparison),
+        headline="From unsound data. " * bool(comparison.trouble) + _headline(comparison),
         rule=str(comparison.rule),
         first=comparison.first.name if comparison.first else None,
         unexplained=diagnosis.unexplained,
@@ -123,7 +124,7 @@ def _tensor(row: Row, order: int, comparison: Comparison) -> TensorResult:
 
 def _headline(comparison: Comparison) -> str:
     rows = comparison.rows
-    counts, total = Counter(row.status for row in rows), f"{len(rows):,} tensors"
+    counts, total = Counter(row.status for row in rows), counted(len(rows), "tensor")
     if comparison.verdict == "identical":
         return (
             "The tensor has the same bits."
@@ -139,14 +140,14 @@ def _headline(comparison: Comparison) -> str:
         why = f" ({coarsest.why})" if coarsest.why else ""
         return f"{len(rounded):,} of {total} differ, by no more than {coarsest.name} rounding{why}."
     parts = {
-        "differ beyond rounding": counts["different"],
-        "have other shapes": counts["shape"],
-        "are on one side only": counts["only_a"] + counts["only_b"],
-        "could not be compared": counts["not_compared"],
-        "differ by rounding": counts["rounding"],
+        "beyond rounding": counts["different"],
+        "of another shape": counts["shape"],
+        "on one side only": counts["only_a"] + counts["only_b"],
+        "not compared": counts["not_compared"],
+        "within rounding": counts["rounding"],
     }
     listed = ", ".join(f"{count:,} {what}" for what, count in parts.items() if count)
-    return f"Of {total}, {listed}."
+    return f"Of {total}: {listed}."
 
 
 def _run_notes(comparison: Comparison) -> Iterator[str]:

@@ -26,7 +26,7 @@ from xenvdiff.diff.environment import fact
 from xenvdiff.report.build import describe_repeats, pasted_sum
 from xenvdiff.report.model import Output
 from xenvdiff.report.text import wrap
-from xenvdiff.report.wording import align, printable, shorten, sum_text
+from xenvdiff.report.wording import align, counted, printable, shorten, sum_text
 
 
 class TensorOverview(Output):
@@ -115,7 +115,7 @@ def render_overview(overview: Overview) -> str:
 def _heading(overview: Overview) -> Iterator[str]:
     kind = "summary" if overview.summary else "capture"
     count = len(overview.tensors)
-    yield from wrap(f"{overview.label}: {kind} of {overview.target}, {count:,} tensors")
+    yield from wrap(f"{overview.label}: {kind} of {overview.target}, {counted(count, 'tensor')}")
     lines: dict[str, Sequence[object]] = {
         "Incomplete": [overview.incomplete],
         "Made": [overview.created],
@@ -162,7 +162,7 @@ def describe_capture(manifest: Manifest, path: Path) -> str:
     """What `capture` says when it is done."""
     size = path.stat().st_size
     amount = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
-    lines = [f"Wrote {path}: {len(manifest.tensors):,} tensors, {amount}."]
+    lines = [f"Wrote {path}: {counted(len(manifest.tensors), 'tensor')}, {amount}."]
     lost = [f"{entry.name} ({entry.reason})" for entry in manifest.skipped if entry.numeric]
     lines += [f"Not recorded: {', '.join(lost[:3])}."] if lost else []
     lines += [f"Warning: {line}." for line in contradictions(manifest.run)]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from xenvdiff.report.model import Report
 from xenvdiff.report.wording import (
     align,
+    counted,
     outcome,
     pair_name,
     printable,
@@ -110,7 +111,7 @@ def _environment(report: Report) -> Iterator[str]:
         yield from align([["Environment", "A", "B"], *(["  " + k, a, b] for k, a, b in rows)], 3)
     others = len(report.environment) - len(rows)
     if others:
-        count = f"{others} {'other ' if rows else ''}environment fact{'s' * (others > 1)}"
+        count = counted(others, f"{'other ' if rows else ''}environment difference")
         yield f"{'  ' if rows else ''}{count} in --format markdown"
     sides = (("A", report.a), ("B", report.b))
     lines = [f"In {name}, {line}." for name, side in sides for line in side.contradictions]

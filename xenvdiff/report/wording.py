@@ -17,6 +17,10 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def shorten(text: str, width: int) -> str:
     half = (width - 3) // 2
     return text if len(text) <= width else text[: width - 3 - half] + "..." + text[-half:]

@@ -26,7 +26,5 @@ def finish_partial(writer: CaptureWriter, reason: str) -> str:
     """Keep what was recorded, and say where."""
     if not writer.tensor_count:
         return "Nothing had been recorded, so no file was written."
-    path, manifest = writer.finish(incomplete=reason)
-    return (
-        f"What it had recorded ({len(manifest.tensors)} tensors) is in {path}, marked incomplete."
-    )
+    path, _ = writer.finish(incomplete=reason)
+    return f"What it had recorded is in {path}, marked incomplete."

@@ -55,10 +55,15 @@ def transcendental(on: Bench) -> Outcome:
     return _bytes(x.exp(), x.tanh(), x.sin(), x.erf(), x.abs().log(), x.abs().sqrt()), None
 
 
-def reduction(on: Bench) -> Outcome:
+def small_sum(on: Bench) -> Outcome:
+    x = on.values(24, 500)
+    return _bytes(x.sum(), x.sum(0), x.sum(1), x.mean(1)), None
+
+
+def norm(on: Bench) -> Outcome:
     x = on.values(24, 500)
     normalised = on.functional.layer_norm(x, (500,))
-    return _bytes(x.sum(), x.sum(0), x.sum(1), x.var(1), x.norm(dim=1), normalised), None
+    return _bytes(x.var(1), x.norm(dim=1), normalised), None
 
 
 def large_sum(on: Bench) -> Outcome:
@@ -151,7 +156,8 @@ PROBES = (
     (elementwise, 1),
     (activation, 1),
     (transcendental, 1),
-    (reduction, 1),
+    (small_sum, 1),
+    (norm, 1),
     (large_sum, 1),
     (matmul, 1),
     (matmul_precision, 1),

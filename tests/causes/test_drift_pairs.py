@@ -1,0 +1,47 @@
+"""The drift benchmark's quick subset, and the list of causes."""
+
+import pytest
+from drift.development import PAIRS
+from drift.running import NotHere, Runner
+from drift.scoring import Score, score
+from support import ROOT, cli, refused
+
+import xenvdiff
+from xenvdiff.causes.registry import CAUSES
+
+BY_NAME = {pair.name: pair for pair in PAIRS}
+
+
+def report_on(pair, folder):
+    try:
+        captured = Runner(folder).capture_pair(pair)
+    except NotHere as reason:
+        pytest.skip(str(reason))
+    return xenvdiff.compare(captured.a, captured.b)
+
+
+@pytest.mark.parametrize("name", [pair.name for pair in PAIRS if pair.quick])
+def test_the_true_cause_is_first_and_no_innocent_one_is_believed(name, tmp_path):
+    report = report_on(BY_NAME[name], tmp_path)
+    assert score(BY_NAME[name], report) == Score(first=True, confident=True, innocent=False), report
+
+
+def test_a_bug_beside_other_threads_and_blas_is_unexplained(tmp_path):
+    report = report_on(BY_NAME["bug-in-loss"], tmp_path)
+    assert (report.verdict, report.unexplained, report.causes) == ("different", True, [])
+    assert "Why: unexplained" in str(report) and "xenvdiff capture" in report.next_command
+
+
+def test_adam_on_a_bias_before_batch_norm_is_amplified_rounding(tmp_path):
+    report = report_on(BY_NAME["adam-batch-norm"], tmp_path)
+    assert [cause.id for cause in report.causes] == ["cpu-vector-isa", "amplified-rounding"]
+    assert not report.unexplained and "bug" not in str(report)
+
+
+def test_each_cause_is_one_file_with_a_whole_page():
+    files = (ROOT / "xenvdiff/causes").glob("*.py")
+    defined = {f.stem.replace("_", "-") for f in files if "\nCAUSE = " in f.read_text()}
+    assert defined == set(CAUSES) == {line.split()[0] for line in cli("causes").stdout.splitlines()}
+    assert all(text.strip() for cause in CAUSES.values() for text in cause.sections().values())
+    assert "How to confirm it\n  Capture both" in cli("causes", "blas").stdout
+    assert "Did you mean thread-count?" in refused("causes", "threads")
