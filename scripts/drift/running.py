@@ -81,6 +81,7 @@ class Runner:
             for name, decoy in DECOYS.items()
             if not set(decoy.env) & set(changed.env)
             and not ("torch" in decoy.setup and ("numpy" in pair.workload or changed.python))
+            and not (name == "threads" and "nondeterminism" in pair.changes)  # it ends a race
             and not (decoy.setup and "unexplained" in pair.changes)  # that would be other code
         ]
         random.Random(pair.name).shuffle(names)

@@ -16,6 +16,8 @@ _KINK_DEPTH = 30.0
 _FEWEST_FLIPS = 0.02
 # Training multiplies an error step by step; a larger jump in one step is not that.
 _LARGEST_JUMP = 1000.0
+# Nor does it keep up more than this factor a step.
+_FASTEST_GROWTH = 4.0
 _NORMALISING = ("Adam", "AdamW", "NAdam", "RAdam", "Adamax", "RMSprop", "Adagrad", "Rprop")
 _BOTH_READINGS = "a faulty kernel would look the same, and these captures cannot tell which it is"
 
@@ -117,7 +119,8 @@ def _training(case: Case) -> Assessment:
     if len(history) >= 4:
         peaks = [max(1e-7, *history[: step + 1]) for step in range(len(history))]
         jump = max(later / earlier for earlier, later in pairwise([1e-7, *peaks]))
-        if jump > _LARGEST_JUMP or peaks[1] > 1e-5:
+        too_soon = any(peak > 1e-6 * _FASTEST_GROWTH**step for step, peak in enumerate(peaks[:12]))
+        if jump > _LARGEST_JUMP or too_soon:
             return RuledOut(f"the error jumps {jump:,.0f}-fold in one step, and does not build up")
         evidence = f"the error builds up from {peaks[0]:.0e} to {peaks[-1]:.0e} along the run"
     elif case.start.status == "rounding" and case.steps >= 10:
