@@ -12,7 +12,7 @@ from xenvdiff.artifact.writer import CaptureWriter
 from xenvdiff.errors import XenvdiffError
 from xenvdiff.record.privacy import scrub
 from xenvdiff.record.recorder import Recorder, Selection
-from xenvdiff.run.in_process import command_sink, session_in_process
+from xenvdiff.run.in_process import command_session, session_in_process
 
 
 def capture(
@@ -84,6 +84,6 @@ def recording(
     """
     selection = Selection(as_list(only), as_list(ignore), grad)
     writer = CaptureWriter(path, label=label, summary=summary)
-    with session_in_process(writer, "the recording", selection, seed, command_sink()) as session:
+    with session_in_process(writer, "the recording", selection, seed, command_session()) as session:
         yield session.recorder
         session.record_watched()

@@ -51,4 +51,4 @@ def compare(
         labels = first.label, second.label
         if labels[0] == labels[1] and not (first.manifest.label or comparison.one_file):
             labels = "/".join(first.path.parts[-2:]), "/".join(second.path.parts[-2:])
-        return build_report(comparison, labels, sort)
+        return build_report(comparison, labels, (first.path.name, second.path.name), sort)

@@ -147,6 +147,13 @@ class Usage(Model):
     words: list[str] | None = Field(default=None, description="Library names in the target's code")
 
 
+class Pinning(Model):
+    """What `--inputs-from` took from the other capture."""
+
+    pinned: dict[str, Count] = {}
+    missed: list[str] = []
+
+
 class Run(Model):
     """How the tensors came about."""
 
@@ -160,6 +167,7 @@ class Run(Model):
     )
     misspelt: dict[str, str] = {}
     random: dict[str, RandomStream] = {}
+    pins: Pinning | None = None
     usage: Usage = Field(default_factory=Usage)
     probes: dict[str, Probe] = {}
     probe_seconds: float | None = None

@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from xenvdiff.artifact.container import ContainerReader
 from xenvdiff.artifact.dtypes import DTYPES, Array
 from xenvdiff.artifact.model import FORMAT_VERSION, Blob, Manifest, TensorRecord
 from xenvdiff.artifact.sketch import BUCKETS, SAMPLE_SIZE
+from xenvdiff.artifact.trace import TRACE, Trace, unpack_trace
 from xenvdiff.errors import DamagedCaptureError, XenvdiffError
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -50,7 +52,7 @@ class Capture(Mapping[str, Array]):
             raise self._container.damage(f"its manifest is not valid at {place}") from None
         if len({record.name for record in manifest.tensors}) != len(manifest.tensors):
             raise self._container.damage("two tensors have one name")
-        if not all(map(_is_consistent, manifest.tensors)):
+        if not all(map(_is_consistent, chain(manifest.tensors, *manifest.groups.values()))):
             raise self._container.damage("a tensor's size does not match its shape")
         return manifest
 
@@ -119,6 +121,15 @@ class Capture(Mapping[str, Array]):
     def sample(self, record: TensorRecord) -> Array:
         assert record.sample is not None
         return self._read(record.sample).view(DTYPES[record.dtype].stored)
+
+    def trace(self) -> Trace | None:
+        blob = self.manifest.attachments.get(TRACE)
+        if blob is None:
+            return None
+        try:
+            return unpack_trace(chunk.tobytes() for chunk in self._container.chunks(blob))
+        except ValueError:
+            raise self._container.damage("its trace is not valid, or is over 1 GiB") from None
 
     def verify_tensor(self, record: TensorRecord) -> None:
         """Read all that is stored of the tensor; raises DamagedCaptureError."""

@@ -30,6 +30,7 @@ from xenvdiff.artifact.model import (
 )
 from xenvdiff.artifact.reader import Capture
 from xenvdiff.artifact.summarize import Summarizer
+from xenvdiff.artifact.trace import TRACE, TracePacker
 from xenvdiff.errors import XenvdiffError
 from xenvdiff.version import __version__
 
@@ -62,6 +63,10 @@ class CaptureWriter:
         self._run: dict[str, Any] = {"facts": {}, "notes": []}
         self._entries: list[tuple[int | None, TensorRecord | Skipped]] = []
         self._by_object: dict[int, TensorRecord | Skipped] = {}
+        self._groups: dict[str, list[TensorRecord]] = {}
+        self._attachments: dict[str, Blob] = {}
+        self._trace: TracePacker | None = None
+        self.documents: dict[str, Any] = {}  # for the caller; they do not go into the file
         self._stepped = False
         self.tensor_count = self.bytes_seen = 0
         self.repeats: Repeats | None = None
@@ -97,24 +102,39 @@ class CaptureWriter:
         return draft
 
     def copy_from(self, capture: Capture) -> None:
-        """Take over another capture's run and tensors."""
-        self._run = capture.manifest.run.model_dump()
-        copied: dict[tuple[str, int], Blob] = {}
-        for record in capture.manifest.tensors:
-            blobs = {}
-            for field in ("data", "sketch", "sample"):
-                blob = getattr(record, field)
-                if blob is not None and blob.size:
-                    place = blob.dataset, blob.offset
-                    if place not in copied:
-                        chunks = (chunk.data for chunk in capture.raw_chunks(blob))
-                        with self._writing():
-                            stored = DTYPES[record.dtype].stored
-                            copied[place] = self._container.write(chunks, blob.size, stored)
-                    blobs[field] = copied[place]
-            self._entries.append((None, record.model_copy(update=blobs)))
-        self._entries += [(None, entry) for entry in capture.manifest.skipped]
-        self.tensor_count += len(capture.manifest.tensors)
+        """Take over all that another capture holds."""
+        source = capture.manifest
+        copied: dict[tuple[str, int, int], Blob] = {}
+
+        def copy_blob(blob: Blob, stored: str = "|u1") -> Blob:
+            place = blob.dataset, blob.offset, blob.size
+            if place not in copied:
+                chunks = (chunk.data for chunk in capture.raw_chunks(blob))
+                with self._writing():
+                    copied[place] = self._container.write(chunks, blob.size, stored)
+            return copied[place]
+
+        def copy(record: TensorRecord) -> TensorRecord:
+            blobs = {"data": record.data, "sketch": record.sketch, "sample": record.sample}
+            stored = DTYPES[record.dtype].stored
+            return record.model_copy(
+                update={k: copy_blob(b, stored) for k, b in blobs.items() if b}
+            )
+
+        self._run = source.run.model_dump()
+        self._entries = [(None, copy(record)) for record in source.tensors]
+        self._entries += [(None, entry) for entry in source.skipped]
+        self._groups = {name: list(map(copy, group)) for name, group in source.groups.items()}
+        self._attachments = {name: copy_blob(blob) for name, blob in source.attachments.items()}
+        self.tensor_count = len(source.tensors)
+
+    @property
+    def is_traced(self) -> bool:
+        return self._trace is not None
+
+    @property
+    def pinned_anything(self) -> bool:
+        return bool((self._run.get("pins") or {}).get("pinned"))
 
     def receive(self, message: dict[str, Any], chunks: Iterable[Buffer] = ()) -> None:
         kind = message["kind"]
@@ -122,6 +142,15 @@ class CaptureWriter:
             self.describe(**message["fields"])
         elif kind == "step":
             self._stepped = True
+        elif kind == "calls":
+            self._trace = self._trace or TracePacker()
+            self._trace.add(_valid_text(message["calls"]), message["cut"])
+        elif kind == "document":
+            self.documents[message["name"]] = message["content"]
+        elif "group" in message:
+            member = self._entry(kind, message, chunks)
+            if isinstance(member, TensorRecord):
+                self._groups.setdefault(message["group"], []).append(member)
         elif kind in ("tensor", "alias", "skipped"):
             entry = self._entry(kind, {**message, "name": _valid_text(message["name"])}, chunks)
             self._entries.append((message.get("step"), entry))
@@ -168,7 +197,7 @@ class CaptureWriter:
                 yield chunk
 
         blobs: dict[str, Any] = {}
-        if self.summary and not summarizer.small:
+        if self.summary and not summarizer.small and "group" not in message:
             deque(observed(), maxlen=0)
         else:
             blobs["data"] = self._container.write(observed(), size * dtype.itemsize, dtype.stored)
@@ -192,6 +221,10 @@ class CaptureWriter:
     def finish(self, incomplete: str | None = None) -> tuple[Path, Manifest]:
         """Put the file in place. A partial capture never replaces an existing file."""
         entries = self._named_entries()
+        if self._trace is not None:
+            packed = self._trace.finish()
+            with self._writing():
+                self._attachments[TRACE] = self._container.write(in_chunks(packed), len(packed))
         manifest = Manifest(
             format="xenvdiff",
             format_version=FORMAT_VERSION,
@@ -204,6 +237,8 @@ class CaptureWriter:
             tensors=[entry for entry in entries if isinstance(entry, TensorRecord)],
             skipped=[entry for entry in entries if isinstance(entry, Skipped)],
             repeats=self.repeats,
+            groups=self._groups,
+            attachments=self._attachments,
         )
         path, attempt = self.destination if incomplete else self.path, 1
         while incomplete and (self._folder / path).exists():

@@ -40,6 +40,7 @@ CAUSE = Cause(
     id="attention-backend",
     title="Another scaled-dot-product kernel or fast path ran",
     assess=assess,
+    operators=r"attention|_transformer",
     facts=(*_ON_CPU, *_ON_GPU),
     looks_for="The autograd graphs name different attention kernels. Without a graph: a flag that "
     "chooses the kernel differs, even inside `sdpa_kernel`, and the run has attention.",

@@ -54,6 +54,7 @@ CAUSE = Cause(
     id="blas",
     title="The BLAS or LAPACK vendor, version or code path differs",
     assess=assess,
+    operators=r"mm$|mv$|dot$|linalg|conv|rnn|attention|fft|_transformer|cdist|\.(exp|log|tanh|sin|cos|erf|sqrt)_?$",
     facts=(
         "mkl.*",
         "env.MKL_CBWR",

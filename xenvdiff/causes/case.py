@@ -39,6 +39,7 @@ class Case:
         # Later tensors inherit and amplify, so causes are judged by these two.
         telling = (row for row in self.differing if row.values_differ and not row.noise)
         self.start = next(telling, self.differing[0])
+        self.origins = comparison.traced.origins if comparison.traced else []
         self.first_failure = next(iter(self.failing), None)
 
     def facts(self, *globs: str) -> list[str]:

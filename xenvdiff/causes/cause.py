@@ -54,6 +54,8 @@ class Cause:
     cost: str
     # Globs of the facts that a reader would blame on this cause.
     facts: Sequence[str] = field(default=())
+    # A regular expression for the traced operators in which it can start, if not all.
+    operators: str = ""
 
     def sections(self) -> dict[str, str]:
         """Its page, in `xenvdiff causes` and in docs/causes.md."""

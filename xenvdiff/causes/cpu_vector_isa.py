@@ -87,6 +87,7 @@ CAUSE = Cause(
     id="cpu-vector-isa",
     title="The CPU's vector instructions differ: AVX2, AVX-512, NEON, FMA",
     assess=assess,
+    operators=r"^(?!.*(mm|mv|dot|convolution(_backward)?)$)",
     facts=("cpu.capability", "env.ATEN_CPU_CAPABILITY", "numpy.cpu_dispatch", "cpu.architecture"),
     looks_for="torch or numpy dispatched to another instruction set, a probe of elementwise "
     "kernels, reductions or normal draws gives other bits, and the run does such work.",

@@ -34,6 +34,7 @@ CAUSE = Cause(
     id="cudnn-autotune",
     title="cudnn.benchmark chose algorithms by timing them",
     assess=assess,
+    operators=r"conv",
     facts=("cudnn.benchmark",),
     looks_for="`cudnn.benchmark` was on, on either side or both, in a run that convolves on CUDA.",
     why="cuDNN times several algorithms for each shape and keeps the fastest. Timing noise can "

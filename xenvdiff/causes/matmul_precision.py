@@ -62,6 +62,7 @@ CAUSE = Cause(
     id="matmul-precision",
     title="TF32 or bfloat16 is used inside float32 matmul or convolution",
     assess=assess,
+    operators=r"mm$|mv$|dot$|conv|rnn|attention|_transformer",
     facts=(*_FLAGS, *_VARIABLES),
     looks_for="A probe counts the mantissa bits that survive a product on each side's device. They "
     "differ, the run multiplies matrices or convolves, and the gap has the size that follows. "

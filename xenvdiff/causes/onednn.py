@@ -37,6 +37,7 @@ CAUSE = Cause(
     id="onednn",
     title="oneDNN is on or off, or has another version or instruction cap",
     assess=assess,
+    operators=r"conv|gelu|rnn|mkldnn|mm$",
     facts=(*_SETTINGS, "onednn.version"),
     looks_for="A small convolution or GELU gives other bits, or oneDNN was switched off for a part "
     "of the run; and the run has a convolution, an LSTM, a GELU or a 16-bit matrix product.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xenvdiff.artifact.model import RandomStream
 from xenvdiff.causes.case import Case, gap
-from xenvdiff.causes.cause import Assessment, Cause, Finding
+from xenvdiff.causes.cause import Assessment, Cause, Finding, RuledOut
 from xenvdiff.diff.row import Row
 
 _DRAWING = (
@@ -17,6 +17,8 @@ def assess(case: Case) -> Assessment:
     failure = case.first_failure
     if failure is None or failure.status == "shape":
         return None
+    if _trace_decides(case):
+        return _by_trace(case)
     if failure.has_pattern("factor", "offset", "signs", "transpose", "narrower", "region"):
         return None
     certain, doubtful = _stream_evidence(case)
@@ -36,6 +38,27 @@ def assess(case: Case) -> Assessment:
         [*certain, *doubtful, shape],
         test=("--seed", "0"),
         last_resort=not (certain and shown),
+    )
+
+
+def _trace_decides(case: Case) -> bool:
+    """A trace sees only torch's generators; numpy's draws arrive through a gap."""
+    drawn = any(origin.generator_agrees is False for origin in case.origins)
+    return drawn or (bool(case.origins) and all(origin.kind != "gap" for origin in case.origins))
+
+
+def _by_trace(case: Case) -> Assessment:
+    certain, _ = _stream_evidence(case)
+    drawn = [origin for origin in case.origins if origin.generator_agrees is False]
+    if not drawn:
+        return RuledOut("no draw in the trace differs for its generator") if certain else None
+    return Finding(
+        "confirmed" if drawn[0] is case.origins[0] else "likely",
+        "failures",
+        "the two sides drew different random numbers",
+        [f"in the trace, {drawn[0].op} drew from a generator in another state", *certain],
+        test=("--seed", "0"),
+        last_resort=not certain,
     )
 
 

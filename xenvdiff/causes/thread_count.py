@@ -73,6 +73,7 @@ CAUSE = Cause(
     id="thread-count",
     title="Work was split over another number of threads",
     assess=assess,
+    operators=r"sum|mean|norm|var|std|mm$|mv$|dot$|conv|linalg|loss|attention|rnn|fft|prod|index_put",
     facts=("torch.threads", "numpy.blas_threads", "env.*_NUM_THREADS"),
     looks_for="The thread counts in effect differ, a large sum gives other bits, and the run has "
     "work that is split: a reduction over more than 32,768 elements, or the weight gradient of a "

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from xenvdiff.causes.case import Case, differing_facts, gap
 from xenvdiff.causes.cause import Cause, Finding, RuledOut
 from xenvdiff.causes.registry import CAUSES
+from xenvdiff.causes.tracing import weigh_origins
 from xenvdiff.diff.comparison import Comparison
 
 _RANK = {"confirmed": 0, "likely": 1, "possible": 2}
@@ -46,7 +47,7 @@ class _Scales:
         for cause in CAUSES.values():
             assessment = cause.assess(case)
             if isinstance(assessment, Finding):
-                self.found[cause.id] = assessment
+                self.found[cause.id] = weigh_origins(cause, assessment, case.origins)
             elif isinstance(assessment, RuledOut):
                 self.ruled_out[cause.id] = assessment.reason
 

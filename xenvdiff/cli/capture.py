@@ -5,47 +5,33 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from xenvdiff.cli import target_options as shared
 from xenvdiff.cli.terminal import progress_line, say
-from xenvdiff.errors import XenvdiffError
 
 
 def capture(
-    target: Annotated[
-        str, Argument(help="file.py:function, package.module:function, file.py or notebook.ipynb")
-    ],
+    target: shared.Target,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write.")],
-    arguments: Annotated[
-        list[str] | None, Argument(help="After --: the target's sys.argv.")
-    ] = None,
-    env: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="Set before Python starts; repeatable.")
-    ] = None,
-    python: Annotated[
-        str | None, Option(metavar="PATH", help="Run in this interpreter; it needs only numpy.")
-    ] = None,
+    arguments: shared.Arguments = None,
+    env: shared.Env = None,
+    python: shared.Python = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="Seed Python, numpy and torch. Default: seed nothing.")
     ] = None,
-    device: Annotated[
-        str | None, Option(metavar="DEV", help="Passed to the function's `device` parameter.")
-    ] = None,
+    device: shared.Device = None,
     label: Annotated[
         str | None, Option(metavar="TEXT", help="This side's name in reports.")
     ] = None,
-    cells: Annotated[
-        str | None, Option(metavar="1-11", help="Which code cells to run, counted from 1.")
-    ] = None,
+    cells: shared.Cells = None,
     only: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Record these names only.")
     ] = None,
     ignore: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Leave these names out.")
     ] = None,
-    grad_of: Annotated[
-        str | None, Option(metavar="NAME", help="The output to differentiate, if no backward ran.")
-    ] = None,
+    grad_of: shared.GradOf = None,
     no_grad: Annotated[bool, Option("--no-grad", help="Record no gradients.")] = False,
     summary: Annotated[
         bool, Option("--summary", help="Keep sums, digests, a sketch and a sample: a small file.")
@@ -53,6 +39,12 @@ def capture(
     repeat: Annotated[
         int, Option(metavar="N", min=1, max=1000, help="Run N times and record the spread.")
     ] = 1,
+    trace: Annotated[
+        bool, Option("--trace", help="Record every torch operator, to find where numbers part.")
+    ] = False,
+    inputs_from: Annotated[
+        Path | None, Option(metavar="A", help="Start from this capture's inputs and random draws.")
+    ] = None,
 ) -> None:
     """Run a target and record its tensors and environment.
 
@@ -62,28 +54,23 @@ def capture(
     from xenvdiff.record.recorder import Selection
     from xenvdiff.report.overview import describe_capture
     from xenvdiff.run.capture import Job
-    from xenvdiff.run.capture import capture as capture_once
-    from xenvdiff.run.repeat import capture_repeatedly
     from xenvdiff.run.target import parse_target
+    from xenvdiff.run.thorough import capture_thoroughly
 
-    selection = Selection(only or (), ignore or (), not no_grad, grad_of)
-    variables = dict(map(_variable, env or ()))
     job = Job(
-        parse_target(target, cells), arguments or (), variables, python, seed, device, selection
+        parse_target(target, cells),
+        arguments or (),
+        shared.parse_variables(env),
+        python,
+        seed,
+        device,
+        Selection(only or (), ignore or (), not no_grad, grad_of),
+        trace,
+        inputs_from,
     )
     with (
         CaptureWriter(output, label=label, summary=summary) as writer,
         progress_line(shared=True) as progress,
     ):
-        if repeat > 1:
-            manifest = capture_repeatedly(job, writer, repeat, progress)
-        else:
-            manifest = capture_once(job, writer, progress)
+        manifest = capture_thoroughly(job, writer, repeat, progress)
     say(describe_capture(manifest, output))
-
-
-def _variable(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise XenvdiffError(f"--env {text} is not NAME=VALUE. Write --env OMP_NUM_THREADS=1.")
-    return name, value

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from xenvdiff.cli.terminal import print_result, progress_line
+from xenvdiff.cli.terminal import check_output, print_result, progress_line, write_result
 from xenvdiff.errors import XenvdiffError
 
 
@@ -57,9 +57,7 @@ def compare(
     from xenvdiff.report.formats import RENDERERS, format_for
 
     render = RENDERERS[form.value if form else format_for(output) if output else "text"]
-    read = [path for path in (a, b, tolerances) if path and path.exists()]
-    if output and output.exists() and any(map(output.samefile, read)):
-        raise XenvdiffError(f"-o {output} would overwrite an input. Give another name.")
+    check_output(output, a, b, tolerances)
     with progress_line() as progress:
         report = comparing.compare(
             a,
@@ -78,14 +76,7 @@ def compare(
     if output is None:
         print_result(render(report))
     else:
-        _write(output, render(report))
+        write_result(output, render(report))
     if report.trouble:
         raise XenvdiffError(" ".join(report.trouble))
     raise Exit(0 if report.passed else 1)
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise XenvdiffError(f"cannot write {path}: {error.strerror}. Give another path.") from None

@@ -8,6 +8,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from xenvdiff.errors import XenvdiffError
 
 _QUIET_SECONDS = 1.0
 _FIRST_LOG_LINE, _LONGEST_SILENCE = 5.0, 60.0
@@ -18,6 +21,19 @@ def print_result(text: str) -> None:
         print(text, flush=True)
     except BrokenPipeError:  # as under `| head`; the exit status still tells the verdict
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def check_output(output: Path | None, *inputs: Path | None) -> None:
+    read = [path for path in inputs if path and path.exists()]
+    if output and output.exists() and any(map(output.samefile, read)):
+        raise XenvdiffError(f"-o {output} would overwrite an input. Give another name.")
+
+
+def write_result(path: Path, text: str) -> None:
+    try:
+        path.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise XenvdiffError(f"cannot write {path}: {error.strerror}. Give another path.") from None
 
 
 def say(text: str) -> None:

@@ -10,12 +10,14 @@ from typing import Literal
 from xenvdiff.artifact.dtypes import DTYPES
 from xenvdiff.artifact.model import Manifest, TensorRecord
 from xenvdiff.artifact.reader import Capture
+from xenvdiff.artifact.trace import TRACE
 from xenvdiff.diff import patterns
 from xenvdiff.diff.context import reconsider
 from xenvdiff.diff.environment import FactDifference, fact_differences
 from xenvdiff.diff.estimate import estimate
 from xenvdiff.diff.judge import judge
 from xenvdiff.diff.measure import Measurement, measure
+from xenvdiff.diff.origins import TraceComparison, compare_traces
 from xenvdiff.diff.pairing import NameMap, matches, pair
 from xenvdiff.diff.precision import WorkingPrecision
 from xenvdiff.diff.row import Row
@@ -34,6 +36,7 @@ class Options:
     only: Sequence[str] = ()
     ignore: Sequence[str] = ()
     verify: bool = False
+    traces: bool = True
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Comparison:
     rule: PassRule
     one_file: bool
     trouble: list[str]  # why the result cannot be trusted
+    traced: TraceComparison | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -84,7 +88,16 @@ def compare_captures(
     incomplete = dict.fromkeys(filter(None, (a.incompleteness, b.incompleteness)))
     trouble = [*comparer.damage, *incomplete]
     environment = fact_differences(a.manifest.run, b.manifest.run)
-    return Comparison(a.manifest, b.manifest, rows, environment, options.rule, one_file, trouble)
+    traced = None
+    if options.traces and not (one_file and options.maps):
+        progress("aligning the traces")
+        trace_a = a.trace() if TRACE in b.manifest.attachments else None
+        trace_b = trace_a and b.trace()
+        if trace_a and trace_b:
+            traced = compare_traces(trace_a, trace_b, any(row.differs for row in rows))
+    return Comparison(
+        a.manifest, b.manifest, rows, environment, options.rule, one_file, trouble, traced
+    )
 
 
 def _is_chosen(row: Row, options: Options) -> bool:

@@ -13,9 +13,11 @@ import traceback
 
 from . import targets
 from .channel import Channel
+from .pins import Pins
 from .problem import RecordingProblem, public_error_name
 from .recorder import Selection
 from .session import Session
+from .trace.following import OperatorFollower
 
 _RUNNERS = {
     "function": targets.run_function,
@@ -35,7 +37,9 @@ def main(job_path: str) -> None:
     channel = Channel()
     faulthandler.enable()
     sys.argv = job["argv"]
-    session = active = Session(channel, Selection(**job["selection"]), job["seed"])
+    pins = Pins(job["pins"]) if job["pins"] else None
+    session = active = Session(channel, Selection(**job["selection"]), job["seed"], pins)
+    follower = OperatorFollower(channel, job, pins, lambda: session.recorder.current_step)
     ending: dict[str, str] = {}
     try:
         _RUNNERS[job["kind"]](session, job)
@@ -44,6 +48,7 @@ def main(job_path: str) -> None:
     except BaseException as error:
         _print_users_traceback(error)
         ending = {"raised": public_error_name(error)}
+    follower.close()
     session.finish(owns_process=True)
     channel.send({"kind": "end", **ending})
 

@@ -20,7 +20,6 @@ class Unsupported(Exception):
 class Converted(NamedTuple):
     description: dict[str, Any]
     payload: memoryview
-    owner: Any = None  # keeps the memory behind `payload` alive
 
 
 def is_tensor(value: Any) -> bool:
@@ -67,15 +66,21 @@ def _convert_tensor(tensor: Any) -> Converted:
     else:
         description["strides"] = list(plain.stride())
     description["sum"] = _total(plain)
-    plain = plain.cpu().resolve_conj().resolve_neg().contiguous()
+    return tensor_bytes(plain)._replace(description=description)
+
+
+def tensor_bytes(tensor: Any) -> Converted:
+    """A strided tensor's values in row-major order, with no copy where they already lie so."""
+    plain = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
     size = plain.numel() * plain.element_size()
     if size == 0:
-        return Converted(description, memoryview(b""))
+        return Converted({}, memoryview(b""))
     if not plain.data_ptr():
         raise Unsupported(f"a {type(tensor).__name__} has no memory of its own to read")
     # Read by address: `.numpy()` refuses many dtypes, and fails beside a mismatched numpy.
     memory = (ctypes.c_char * size).from_address(plain.data_ptr())
-    return Converted(description, memoryview(memory).cast("B"), plain)
+    memory.owner = plain  # so it lives as long as the view does
+    return Converted({}, memoryview(memory).cast("B"))
 
 
 def _convert_array(value: Any) -> Converted:
@@ -94,7 +99,7 @@ def _convert_array(value: Any) -> Converted:
     if array.dtype.byteorder == ">":
         array = array.astype(array.dtype.newbyteorder("<"))
     flat = numpy.ascontiguousarray(array).reshape(-1)
-    return Converted(description, memoryview(flat.view(numpy.uint8)), flat)
+    return Converted(description, memoryview(flat.view(numpy.uint8)))
 
 
 def _convert_number(number: Any) -> Converted:

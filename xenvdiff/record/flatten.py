@@ -9,7 +9,7 @@ import itertools
 import numbers
 import types
 from collections import deque
-from collections.abc import Mapping, ValuesView
+from collections.abc import Mapping, MutableMapping, ValuesView
 from typing import Any, Iterable, Iterator, NamedTuple
 
 from .convert import NumberList, is_number_dtype, is_tensor
@@ -238,3 +238,13 @@ def named_result(result: Any) -> dict[str, Any]:
             named[name if name not in named else f"{name}#{len(named) + 1}"] = value
         return named
     return {"output": result}
+
+
+def named_parts(value: Any) -> list[tuple[str, Any]] | None:
+    """The parts of a container that can be rebuilt from them; None for anything else."""
+    is_record = dataclasses.is_dataclass(value) and not is_code(value)
+    if (is_record or isinstance(value, (MutableMapping, list, tuple))) and _as_number(
+        value
+    ) is None:
+        return list(_parts(value) or ())
+    return None

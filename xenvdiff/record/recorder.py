@@ -12,6 +12,7 @@ from .convert import NumberList, Unsupported, convert, is_tensor
 from .flatten import Item, flatten, is_module, join, module_state
 from .gradients import existing_gradient
 from .graph import public_name
+from .pins import Pins
 from .privacy import scrub_key
 from .usage import Usage
 from .watch import Watch
@@ -37,8 +38,9 @@ class Selection(NamedTuple):
 class Recorder:
     """Records values as they are at the moment of the call."""
 
-    def __init__(self, sink: Sink, selection: Selection, usage: Usage) -> None:
+    def __init__(self, sink: Sink, selection: Selection, usage: Usage, pins: Pins | None) -> None:
         self._sink, self._selection, self._usage = sink, selection, usage
+        self._pins = pins
         self._step = 0
         self._closed = False
         self._watches: list[Watch] = []
@@ -46,8 +48,11 @@ class Recorder:
         self._awaiting_gradient: list[Item] = []
 
     def input(self, name: str, value: Value) -> Value:
-        """Record `value` as `input.NAME` and return it."""
-        self._record(flatten(join("input", scrub_key(str(name))), value, "input"))
+        """Record `value` as `input.NAME` and return it; under --inputs-from, with A's numbers."""
+        name = join("input", scrub_key(str(name)))
+        if self._pins is not None:
+            value = self._pins.input(name, self._step, value)
+        self._record(flatten(name, value, "input"))
         self._usage.see_values([value])
         return value
 
@@ -77,6 +82,10 @@ class Recorder:
         self._end_step(last=False)
         self._step += 1
         self._sink.send({"kind": "step"})
+
+    @property
+    def current_step(self) -> int:
+        return self._step
 
     def _record(self, items: list[Item]) -> None:
         if self._closed:

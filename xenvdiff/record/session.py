@@ -20,6 +20,7 @@ from .facts.variables import misspelt_variables, variable_facts
 from .flatten import is_code, named_result
 from .imports import ImportWatcher
 from .patches import Patches
+from .pins import Pins
 from .probes.running import run_probes
 from .problem import RecordingProblem
 from .raised_warnings import RaisedWarnings
@@ -33,8 +34,10 @@ _SHELL_NAMES = ("In", "Out", "exit", "quit", "get_ipython")
 
 
 class Session:
-    def __init__(self, sink: Sink, selection: Selection, seed: int | None = None) -> None:
-        self.sink = sink
+    def __init__(
+        self, sink: Sink, selection: Selection, seed: int | None, pins: Pins | None
+    ) -> None:
+        self.sink, self.pins = sink, pins
         self._variables_before = variable_facts()
         self.tell(facts={**system_facts(), **self._variables_before}, seed=seed)
         self._imports, self._patches = ImportWatcher(), Patches()
@@ -42,7 +45,7 @@ class Session:
         self._randomness = Randomness(seed, self._imports, self._patches)
         self._held = HeldSettings(self._imports, self._patches)
         self._usage = Usage(self._imports, self._patches)
-        self.recorder = Recorder(sink, selection, self._usage)
+        self.recorder = Recorder(sink, selection, self._usage, pins)
         self._code: list[types.CodeType] | None = None
         self._namespace: dict[str, Any] = {}
         self._variables: dict[str, Any] = {}
@@ -109,6 +112,7 @@ class Session:
             held=self._held.other_than(facts),
             misspelt=misspelt_variables(),
             random=random,
+            pins=self.pins and self.pins.describe(random),
             warnings=self._warnings.seen,
             usage=self._usage.describe(words),
         )

@@ -6,14 +6,18 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from xenvdiff.artifact.model import Run
 from xenvdiff.causes.weighing import Diagnosis
 from xenvdiff.diff.comparison import Comparison
 
 # A stranger's capture names its target; only a plain name goes into a command.
 _PLAIN_TARGET = re.compile(r"\w[\w.-]*(\.py|\.ipynb|:[\w.]+)", re.ASCII)
+_PLAIN_FILE = re.compile(r"\w[\w.-]*", re.ASCII)
 
 
-def next_step(comparison: Comparison, diagnosis: Diagnosis) -> tuple[str | None, str | None]:
+def next_step(
+    comparison: Comparison, diagnosis: Diagnosis, name_a: str, name_b: str
+) -> tuple[str | None, str | None]:
     if comparison.trouble or comparison.verdict == "identical":
         return None, None
     if not any(row.differs for row in comparison.rows):
@@ -22,6 +26,9 @@ def next_step(comparison: Comparison, diagnosis: Diagnosis) -> tuple[str | None,
         if comparison.verdict == "rounding":
             return "Nothing to fix: both ways of computing agree to within rounding.", None
         return "Check the formula behind the first tensor that is `different`.", None
+    advice = _after_tracing(comparison, diagnosis, name_a, name_b)
+    if advice is not None:
+        return advice
     if diagnosis.findings and not diagnosis.unexplained:
         cause, finding = diagnosis.findings[0]
         tests = [f.test for _, f in diagnosis.findings if f.test and f.confidence != "possible"]
@@ -31,6 +38,10 @@ def next_step(comparison: Comparison, diagnosis: Diagnosis) -> tuple[str | None,
                 comparison, options
             )
         return "For how to confirm it, and what the fix costs:", f"xenvdiff causes {cause.id}"
+    runs = comparison.a.run, comparison.b.run
+    if comparison.traced is None and all(map(_can_trace, runs)):
+        step = "Find the operator and line where the numbers part. On both machines:"
+        return step, _capture(comparison, ["--trace"])
     if not (comparison.a.repeats or comparison.b.repeats):
         step = (
             "See whether one machine varies by itself; if not, record more with rec.watch(model):"
@@ -43,9 +54,43 @@ def next_step(comparison: Comparison, diagnosis: Diagnosis) -> tuple[str | None,
     return step, _capture(comparison, [])
 
 
+def _can_trace(run: Run) -> bool:
+    version = re.match(r"(\d{1,3})\.(\d{1,3})", str(run.facts.get("torch.version")))
+    return version is not None and tuple(map(int, version.groups())) >= (2, 1)
+
+
+def _after_tracing(
+    comparison: Comparison, diagnosis: Diagnosis, *names: str
+) -> tuple[str, str | None] | None:
+    origins = comparison.traced.origins if comparison.traced else []
+    a, b = (
+        name if _PLAIN_FILE.fullmatch(name) else side
+        for name, side in zip(names, "AB", strict=True)
+    )
+    pinned = comparison.a.run.pins or comparison.b.run.pins
+    inputs_differ = any(row.role == "input" and row.differs for row in comparison.rows)
+    if origins and not pinned and (inputs_differ or any(o.call.generator for o in origins)):
+        step = "These inputs or draws hide later origins. On B's machine, start from A's:"
+        return step, _capture(comparison, ["--trace", "--inputs-from", a])
+    single = [n for n, o in enumerate(origins, 1) if o.kind == "operator" and o.scalars_agree]
+    if single[:1] == [1]:
+        command = ["xenvdiff", "reproduce", _target(comparison), a, b, "-o", "repro.py"]
+        return "For a small script that shows the first origin:", shlex.join(command)
+    if origins and diagnosis.unexplained:
+        call = origins[0].call
+        return f"Read the code at {call.file} line {call.line}, where the runs part.", None
+    return None
+
+
+def _target(comparison: Comparison) -> str:
+    target = comparison.a.run.target
+    return target if _PLAIN_TARGET.fullmatch(target) else "TARGET"
+
+
 def _capture(comparison: Comparison, options: Sequence[str]) -> str:
     run = comparison.a.run
-    target = run.target if _PLAIN_TARGET.fullmatch(run.target) else "TARGET"
     same_seed = run.seed is not None and run.seed == comparison.b.run.seed
     seed = ["--seed", str(run.seed)] if same_seed and "--seed" not in options else []
-    return shlex.join(["xenvdiff", "capture", target, *seed, *options, "-o", "again.h5"])
+    return shlex.join(
+        ["xenvdiff", "capture", _target(comparison), *seed, *options, "-o", "again.h5"]
+    )

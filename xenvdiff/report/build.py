@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xenvdiff.artifact.model import Manifest, TensorRecord
+from xenvdiff.artifact.model import Manifest, Pinning, TensorRecord
+from xenvdiff.artifact.trace import TRACE
 from xenvdiff.causes.contradictions import contradictions
 from xenvdiff.causes.nondeterminism import SPREAD_MARGIN
 from xenvdiff.causes.weighing import diagnose
@@ -23,15 +24,18 @@ from xenvdiff.report.model import (
     Side,
     TensorResult,
 )
+from xenvdiff.report.tracing import origin_results, trace_result
 from xenvdiff.report.wording import counted
 
 
-def build_report(comparison: Comparison, labels: tuple[str, str], sort: Sort) -> Report:
+def build_report(
+    comparison: Comparison, labels: tuple[str, str], files: tuple[str, str], sort: Sort
+) -> Report:
     diagnosis = diagnose(comparison)
     order = {id(row): place for place, row in enumerate(comparison.rows)}
     tensors = [_tensor(row, order[id(row)], comparison) for row in rank(comparison.rows, sort)]
     evidence = [line for _, finding in diagnosis.findings for line in finding.evidence]
-    step, command = next_step(comparison, diagnosis)
+    step, command = next_step(comparison, diagnosis, *files)
     return Report(
         verdict=comparison.verdict,
         passed=comparison.passed,
@@ -62,6 +66,8 @@ def build_report(comparison: Comparison, labels: tuple[str, str], sort: Sort) ->
             )
             for d in comparison.environment
         ],
+        origins=origin_results(comparison.traced) if comparison.traced else [],
+        trace=trace_result(comparison.traced) if comparison.traced else None,
         tensors=tensors,
     )
 
@@ -152,6 +158,12 @@ def _headline(comparison: Comparison) -> str:
 
 def _run_notes(comparison: Comparison) -> Iterator[str]:
     a, b = comparison.a.run, comparison.b.run
+    for side, manifest in (("A", comparison.a), ("B", comparison.b)):
+        yield from (f"In {side}, {note}." for note in manifest.run.notes if "tracing" in note)
+        if manifest.run.pins:
+            yield f"{side} {describe_pins(manifest.run.pins)}."
+        if TRACE in manifest.attachments and comparison.traced is None and not comparison.one_file:
+            yield f"Only {side} has a trace, so there are no origins."
     inputs = [row for row in comparison.rows if row.role == "input"]
     differing = [row.name for row in inputs if row.status != "identical"]
     if differing:
@@ -179,6 +191,13 @@ def _repeat_notes(comparison: Comparison, tensors: list[TensorResult]) -> Iterat
     if judged:
         count = f"{sum(map(bool, judged))} of the {len(judged)}"
         yield f"The gap is within the run-to-run spread for {count} tensors that vary."
+
+
+def describe_pins(pins: Pinning) -> str:
+    taken = " and ".join(f"{count:,} {what}" for what, count in pins.pinned.items())
+    more = f" and {len(pins.missed) - 3} more" if pins.missed[3:] else ""
+    missed = f"; not pinned: {', '.join(pins.missed[:3])}{more}" if pins.missed else ""
+    return f"started from another capture's {taken}{missed}"
 
 
 def describe_repeats(manifest: Manifest) -> str:

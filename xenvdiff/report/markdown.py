@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from xenvdiff.report.model import Report
+from xenvdiff.report.tracing import trace_lines
 from xenvdiff.report.wording import (
     outcome,
     pair_name,
@@ -51,6 +52,9 @@ def _blocks(report: Report) -> Iterator[str]:
     if report.ruled_out and report.verdict != "identical":
         yield "Ruled out:"
         yield "\n".join(f"- {entry.id}: {code(entry.reason)}" for entry in report.ruled_out)
+    if traced := trace_lines(report, most=30):
+        yield "### Where it starts"
+        yield "\n".join(f"- {code(line)}" for line in traced)
     yield from _tensors(report)
     if report.environment:
         facts = sorted(report.environment, key=lambda fact: not fact.matters)[:_MOST_FACTS]

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from xenvdiff.artifact.model import ExactFigure, FactValue, Figure, Model
 from xenvdiff.causes.cause import Confidence
 from xenvdiff.diff.comparison import Verdict
+from xenvdiff.diff.origins import OriginKind
 from xenvdiff.diff.row import Status
 
 if TYPE_CHECKING:
@@ -76,12 +77,49 @@ class RuledOutResult(Output):
     reason: str
 
 
-class Origin(Output):
+class Located(Output):
     op: str
     phase: Literal["forward", "backward"]
     file: str | None = None
-    line: int | None = None
+    line: int | None = Field(default=None, description="For a backward operator, its forward's")
     module: str | None = None
+
+
+class Origin(Located):
+    kind: OriginKind = Field(description="One operator; other kernels on each side; untraced code")
+    calls: int = Field(description="How many calls from this line are origins")
+    step: int | None
+    rel_l2: Figure | None = Field(description="Estimated, for the first of them")
+    detail: str
+    strides_agree: bool | None
+    scalars_agree: bool | None
+    generator_agrees: bool | None
+
+
+class Divergence(Located):
+    a: list[str]
+    b: list[str]
+    calls: int
+
+
+class Growth(Located):
+    call: int = Field(description="Its place in A's trace")
+    step: int | None
+    rel_l2: Figure = Field(description="Estimated")
+    inherited: Figure = Field(description="The largest error among its inputs")
+    reason: str | None
+
+
+class TraceResult(Output):
+    calls_a: int
+    calls_b: int
+    aligned: int = Field(description="Paired calls; views and allocations are not paired")
+    differing: int
+    cut: bool
+    first_step: int | None
+    divergences: list[Divergence] = Field(description="Where the sides ran different operators")
+    growth: list[Growth]
+    jumps: list[Growth]
 
 
 class Side(Output):
@@ -112,6 +150,7 @@ class Report(Output):
     trouble: list[str] = Field(description="Damage or incompleteness; the exit status is then 2")
     environment: list[FactResult]
     origins: list[Origin] = Field(default_factory=list)
+    trace: TraceResult | None = None
     tensors: list[TensorResult]
 
     def to_frame(self) -> pandas.DataFrame:

@@ -20,10 +20,11 @@ from xenvdiff.artifact.model import (
     Statistics,
     Usage,
 )
+from xenvdiff.artifact.trace import TRACE
 from xenvdiff.causes.contradictions import contradictions
 from xenvdiff.causes.nondeterminism import varying_operators
 from xenvdiff.diff.environment import fact
-from xenvdiff.report.build import describe_repeats, pasted_sum
+from xenvdiff.report.build import describe_pins, describe_repeats, pasted_sum
 from xenvdiff.report.model import Output
 from xenvdiff.report.text import wrap
 from xenvdiff.report.wording import align, counted, printable, shorten, sum_text
@@ -50,6 +51,7 @@ class Overview(Output):
     target: str
     created: str
     summary: bool
+    traced: bool
     incomplete: str | None
     seed: int | None
     gradients: str | None
@@ -67,6 +69,8 @@ class Overview(Output):
 
 def _notes(manifest: Manifest) -> list[str]:
     notes, suspects = list(manifest.run.notes), varying_operators(manifest.run)
+    if manifest.run.pins:
+        notes.append("it " + describe_pins(manifest.run.pins))
     if manifest.repeats:
         notes.append(describe_repeats(manifest))
         if manifest.repeats.varying and suspects:
@@ -82,6 +86,7 @@ def build_overview(manifest: Manifest, label: str) -> Overview:
         target=run.target,
         created=manifest.created,
         summary=manifest.summary,
+        traced=TRACE in manifest.attachments,
         incomplete=manifest.incomplete,
         seed=run.seed,
         gradients=run.gradients,
@@ -113,7 +118,7 @@ def render_overview(overview: Overview) -> str:
 
 
 def _heading(overview: Overview) -> Iterator[str]:
-    kind = "summary" if overview.summary else "capture"
+    kind = "traced " * overview.traced + ("summary" if overview.summary else "capture")
     count = len(overview.tensors)
     yield from wrap(f"{overview.label}: {kind} of {overview.target}, {counted(count, 'tensor')}")
     lines: dict[str, Sequence[object]] = {

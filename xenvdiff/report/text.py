@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator
 
 from xenvdiff.report.model import Report
+from xenvdiff.report.tracing import trace_lines
 from xenvdiff.report.wording import (
     align,
     counted,
@@ -23,7 +24,7 @@ _MOST_CAUSES, _MOST_TENSORS, _MOST_FACTS, _MOST_RULED_OUT, _MOST_NOTES = 3, 4, 4
 
 
 def render_text(report: Report) -> str:
-    sections = (_verdict, _causes, _tensors, _environment, _next)
+    sections = (_verdict, _causes, _origins, _tensors, _environment, _next)
     blocks = ("\n".join(section(report)) for section in sections)
     return "\n\n".join(block for block in blocks if block)
 
@@ -74,8 +75,16 @@ def _causes(report: Report) -> Iterator[str]:
             yield from wrap(", ".join(e.id for e in ruled_out[_MOST_RULED_OUT:]), "  Nor ", lines=1)
 
 
+def _origins(report: Report) -> Iterator[str]:
+    lines = trace_lines(report, most=3)
+    if lines:
+        yield "Where it starts:"
+    for line in lines:
+        yield from wrap(line, "  ", lines=2)
+
+
 def _tensors(report: Report) -> Iterator[str]:
-    chosen = telling_tensors(report, _MOST_TENSORS)
+    chosen = telling_tensors(report, 1 if report.origins else _MOST_TENSORS)
     if not chosen:
         return
     rows = [["", "tensor", "status", "rel. L2", "max abs", "sum A", "sum B"]]

@@ -20,10 +20,12 @@ from xenvdiff.record.facts.variables import VARIABLES
 from xenvdiff.record.privacy import conceal, fingerprint, scrub
 from xenvdiff.record.recorder import Selection
 from xenvdiff.run.outcome import finish_partial, finish_whole
+from xenvdiff.run.pinning import WAY_OUT, export_pins
 from xenvdiff.run.process import Child, describe_exit
 from xenvdiff.run.target import Target
 
 _BOOTSTRAP = Path(xenvdiff.record.__file__).with_name("bootstrap.py")
+_DRAW_BUDGET, _DRAW_BUDGET_IN_SUMMARY = 64 << 20, 1 << 20
 Progress = Callable[[str], None]
 
 
@@ -38,6 +40,9 @@ class Job:
     seed: int | None = None
     device: str | None = None
     selection: Selection = field(default_factory=Selection)
+    trace: bool = False
+    inputs_from: Path | None = None
+    operands: Mapping[str, Any] | None = None  # the call whose operands to keep
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
@@ -60,6 +65,14 @@ def check_seed(seed: int | None) -> None:
 def capture(job: Job, writer: CaptureWriter, progress: Progress, quiet: bool = False) -> Manifest:
     """Run the job and finish the writer. `quiet` drops what the target prints."""
     _record_run(job, writer, progress, quiet)
+    if job.inputs_from and not job.operands and not writer.pinned_anything:
+        raise XenvdiffError(
+            f"{job.target.name} took none of the inputs or draws in {job.inputs_from}, so no file "
+            f"was written. Is it a capture of this target, and is torch here 2.1 or later? "
+            + WAY_OUT
+        )
+    if job.trace and not writer.is_traced:
+        writer.describe(notes=["there is no trace: the target never imported torch"])
     return finish_whole(writer, job.target.name, bool(job.selection.only or job.selection.ignore))
 
 
@@ -75,7 +88,9 @@ def _record_run(job: Job, writer: CaptureWriter, progress: Progress, quiet: bool
     environment = {**os.environ, "MPLBACKEND": "Agg", **job.env}
     with tempfile.TemporaryDirectory(prefix="xenvdiff-") as folder:
         job_file = Path(folder, "job.json")
-        job_file.write_text(json.dumps(_for_child(job)), encoding="utf-8")
+        job_file.write_text(
+            json.dumps(_for_child(job, Path(folder), writer.summary)), encoding="utf-8"
+        )
         with Child([python, str(_BOOTSTRAP), str(job_file)], environment, quiet) as child:
             progress(f"running {name}")
             ending = _receive(child, writer, progress)
@@ -132,7 +147,7 @@ def _given_facts(job: Job) -> dict[str, str]:
     return facts
 
 
-def _for_child(job: Job) -> dict[str, Any]:
+def _for_child(job: Job, folder: Path, summary: bool) -> dict[str, Any]:
     target = job.target
     return {
         "kind": target.kind,
@@ -143,5 +158,9 @@ def _for_child(job: Job) -> dict[str, Any]:
         "argv": [str(target.path or target.module), *job.arguments],
         "seed": job.seed,
         "device": job.device,
+        "trace": job.trace,
+        "draw_budget": _DRAW_BUDGET_IN_SUMMARY if summary else _DRAW_BUDGET,
+        "pins": job.inputs_from and export_pins(job.inputs_from, folder, not job.operands),
+        "operands": job.operands,
         "selection": job.selection._asdict(),
     }

@@ -35,10 +35,9 @@ class _DirectSink(Sink):
             self._outer.send(message, payload)
 
 
-def command_sink() -> Sink | None:
-    """The channel of the `xenvdiff capture` that is running this process, if one is."""
-    session = getattr(sys.modules.get(PACKAGE + ".child"), "active", None)
-    return None if session is None else session.sink
+def command_session() -> Session | None:
+    """The session of the `xenvdiff capture` that is running this process, if one is."""
+    return getattr(sys.modules.get(PACKAGE + ".child"), "active", None)
 
 
 @contextlib.contextmanager
@@ -47,12 +46,13 @@ def session_in_process(
     source: str,
     selection: Selection,
     seed: int | None,
-    outer: Sink | None = None,
+    outer: Session | None = None,
 ) -> Iterator[Session]:
     """The user's exceptions pass through, after what was recorded has been kept."""
     with writer:
         check_seed(seed)
-        session = Session(_DirectSink(writer, outer), selection, seed)
+        sink = _DirectSink(writer, outer.sink if outer else None)
+        session = Session(sink, selection, seed, outer.pins if outer else None)
         try:
             session.tell(target=source)
             yield session

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..convert import convert
+from ..convert import tensor_bytes
 from .common import MANTISSA_STEPS, Outcome, accumulation_reading, mantissa_reading, scramble
 
 
@@ -31,8 +31,7 @@ class Bench:
 
 
 def _bytes(*tensors: Any) -> bytes:
-    converted = [convert(tensor) for tensor in tensors]
-    return b"".join(bytes(each.payload) for each in converted)
+    return b"".join(tensor_bytes(tensor).payload for tensor in tensors)
 
 
 def elementwise(on: Bench) -> Outcome:

@@ -1,0 +1,51 @@
+"""xenvdiff reproduce"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from xenvdiff.cli import target_options as shared
+from xenvdiff.cli.terminal import check_output, progress_line, say, write_result
+
+
+def reproduce(
+    target: shared.Target,
+    a: Annotated[Path, Argument(help="A capture made with --trace.", readable=False)],
+    b: Annotated[Path, Argument(help="The other side's.", readable=False)],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The script to write.")],
+    arguments: shared.Arguments = None,
+    origin: Annotated[int, Option(metavar="N", help="Which origin, counted from 1.")] = 1,
+    whole: Annotated[bool, Option("--whole", help="Do not cut large operands down.")] = False,
+    env: shared.Env = None,
+    python: shared.Python = None,
+    device: shared.Device = None,
+    cells: shared.Cells = None,
+    grad_of: shared.GradOf = None,
+) -> None:
+    """Write a script that needs only torch and runs one origin's operator on its operands.
+
+    Example: xenvdiff reproduce model.py:run a.h5 b.h5 -o repro.py
+    """
+    from xenvdiff.record.recorder import Selection
+    from xenvdiff.report.wording import printable
+    from xenvdiff.run.capture import Job
+    from xenvdiff.run.reproducer import make_reproducer
+    from xenvdiff.run.target import parse_target
+
+    variables, selection = shared.parse_variables(env), Selection(grad_of=grad_of)
+    job = Job(
+        parse_target(target, cells), arguments or (), variables, python, None, device, selection
+    )
+    check_output(output, a, b, job.target.path)
+    with progress_line(shared=True) as progress:
+        made = make_reproducer(job, a, b, origin, whole, progress)
+    write_result(output, made.script.rstrip())
+    size = f"{len(made.script) / 1e3:,.0f} kB"
+    say(printable(f"Wrote {output} ({size}) for {made.origin.op}. Run it on both machines."))
+    if made.cut:
+        say("Its operands were cut down. If the digests then agree, write it again with --whole.")
+    if not made.same_operands:
+        say("The operands here are not bit for bit the captures', though of the same call.")

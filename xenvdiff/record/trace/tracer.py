@@ -1,0 +1,143 @@
+"""Records each operator call: digests of what went in and came out, and where it was made."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import threading
+from typing import Any, Callable
+
+from ..channel import Sink
+from ..convert import convert, is_tensor
+from ..privacy import fingerprint
+from .digests import Digests
+from .operators import ALLOCATORS, Operator, tensors_in
+from .places import Place, Places
+
+MOST_CALLS = 1_000_000
+_BATCH = 1000
+# Where and how a result is kept says nothing about its values.
+_PLACEMENT = ("device", "layout", "pin_memory", "non_blocking", "generator")
+
+
+class Tracer:
+    def __init__(self, torch: Any, sink: Sink, draw_budget: int, step: Callable[[], int]) -> None:
+        self._torch, self._sink, self._users_step = torch, sink, step
+        self._digests, self._places = Digests(torch), Places(torch)
+        self._draw_budget = draw_budget
+        self._lock = threading.RLock()
+        self._batch: list[list[Any]] = []
+        self._count = self._passes = self._draws = 0
+        self._after_backward = False
+
+    def __call__(
+        self, operator: Operator, arguments: dict[str, Any], run: Callable[[], Any]
+    ) -> Any:
+        if self._count >= MOST_CALLS:
+            return run()
+        place, backward = self._places.current()
+        if operator.is_view or operator.short_name in ALLOCATORS:
+            result = run()
+            if not operator.is_view:
+                # Stale bytes would differ from run to run, wherever they are only partly replaced.
+                with contextlib.suppress(Exception):
+                    result.zero_()
+            self._append(operator, place, backward, [[], [], [], [], "", "", "", []])
+            return result
+        inputs = operator.inputs(arguments)
+        before = [self._digests.digest(tensor) for tensor in inputs]
+        sources = [self._digests.writer_of(tensor) for tensor in inputs]
+        settings = [_strides(inputs), _scalars(arguments), self._generator(operator, arguments)]
+        self._count_steps(inputs, backward)
+        result = run()
+        outputs = operator.outputs(arguments, result)
+        after = [self._digests.digest(tensor, fresh=True) for tensor in outputs]
+        if not outputs and isinstance(result, (bool, int, float, complex)):
+            after = [_short(repr(result))]
+        shape = list(outputs[0].shape) if outputs and not outputs[0].is_nested else []
+        sketch = self._digests.sketch(outputs[0]) if outputs else []
+        with self._lock:
+            for tensor in outputs:
+                self._digests.note_written(tensor, self._count)
+            self._append(
+                operator, place, backward, [before, sources, after, shape, *settings, sketch]
+            )
+            if operator.is_draw and outputs:
+                self._keep_draw(operator, outputs[0])
+        return result
+
+    def _count_steps(self, inputs: list[Any], backward: bool) -> None:
+        """A step ends where a graph is built anew after a backward pass."""
+        if backward:
+            self._after_backward = True
+        elif self._after_backward and self._torch.is_grad_enabled():
+            builds_graph = any(tensor.requires_grad for tensor in inputs)
+            self._passes += builds_graph
+            self._after_backward = not builds_graph
+
+    def _append(self, operator: Operator, place: Place, backward: bool, rest: list[Any]) -> None:
+        steps = self._users_step(), self._passes
+        with self._lock:
+            self._batch.append([operator.name, *place, backward, *steps, *rest])
+            self._count += 1
+            if len(self._batch) >= _BATCH or self._count == MOST_CALLS:
+                self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            cut = self._count >= MOST_CALLS
+            self._sink.send({"kind": "calls", "calls": self._batch, "cut": cut})
+            self._batch = []
+
+    def _generator(self, operator: Operator, arguments: dict[str, Any]) -> str:
+        if not operator.is_random or arguments.get("dropout_p", 1) == 0:
+            return ""
+        with contextlib.suppress(Exception):
+            read = convert(generator_of(self._torch, arguments).get_state())
+            return hashlib.sha256(read.payload).hexdigest()[:12]
+        return "unknown"
+
+    def _keep_draw(self, operator: Operator, drawn: Any) -> None:
+        name = f"{self._draws}.{operator.short_name}"
+        size = drawn.numel() * drawn.element_size()
+        if size <= self._draw_budget and drawn.device.type != "meta":
+            self._draw_budget -= size
+            self._draws += 1
+            read = convert(drawn)
+            header = {**read.description, "name": name, "role": "draw", "group": "draws"}
+            self._sink.send({**header, "kind": "tensor"}, read.payload)
+        elif drawn.device.type != "meta":
+            self._draw_budget = -1  # later draws would be matched to the wrong calls
+
+
+def generator_of(torch: Any, arguments: dict[str, Any]) -> Any:
+    if arguments.get("generator") is not None:
+        return arguments["generator"]
+    devices = [tensor.device for tensor in tensors_in(list(arguments.values()))]
+    device = torch.device(arguments.get("device") or next(iter(devices), "cpu"))
+    if device.type == "cuda":
+        index = torch.cuda.current_device() if device.index is None else device.index
+        return torch.cuda.default_generators[index]
+    return torch.default_generator
+
+
+def _short(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _strides(tensors: list[Any]) -> str:
+    plain = (t for t in tensors if "strided" in str(t.layout) and not t.is_nested)
+    return _short(str([[s for s, n in zip(t.stride(), t.shape) if n > 1] for t in plain]))[:6]
+
+
+def _scalars(arguments: dict[str, Any]) -> str:
+    def text(value: Any) -> str:
+        if isinstance(value, (list, tuple)):
+            return ",".join(map(text, value))
+        if isinstance(value, str):
+            return fingerprint(value)
+        plain = isinstance(value, (int, float, complex)) or type(value).__module__ == "torch"
+        return repr(value) if plain and not is_tensor(value) else ""
+
+    given = (f"{n}={text(v)}" for n, v in arguments.items() if n not in _PLACEMENT and text(v))
+    return _short(" ".join(given))
