@@ -68,7 +68,7 @@ def test_the_first_origin_is_the_planted_fault(kind):
 
     calls = xenvdiff.load("clean.h5").trace().calls
     # The tracer and the recorder call these themselves, which would upset the saboteur's count.
-    ours = ("aten.clone", "aten._to_copy", "aten.sum")
+    ours = ("aten.clone", "aten._to_copy", "aten.sum", "aten.zero_")
     computing = [n for n, call in enumerate(calls) if call.sketch and call.op not in ours]
     chooser = random.Random(kind)
     for backward in (False, True):
