@@ -122,6 +122,7 @@ class Probe(Model):
 class RandomStream(Model):
     seeds: list[str] = []
     unseeded: bool = Field(default=False, description="Numbers were drawn before any seed was set")
+    only_weights: bool = Field(default=False, description="Only torch.nn.init drew from it")
     state: str = Field(default="", description="Digest of the state after the run")
 
 

@@ -16,6 +16,8 @@ def assess(case: Case) -> Assessment:
     facts = case.facts(_SAFE)
     if "cuda" in case.devices and (in_16_bits or case.held("torch.autocast")):
         facts += case.facts(*_CUDA_FLAGS)
+    elif in_16_bits and case.does("torch", "attention"):
+        facts += case.facts("attention.math_half_reduction")
     names = (name for name in case.a.probes if "half_accumulation" in name)
     probe = case.probes(*names) or []
     sums = any(case.does(lib, "reduction", "matmul") is not False for lib in ("torch", "numpy"))

@@ -25,7 +25,9 @@ _BOTH_READINGS = "a faulty kernel would look the same, and these captures cannot
 def assess(case: Case) -> Assessment:
     if not case.failing or any(row.status == "shape" for row in case.failing):
         return None
-    return _adam_on_noise(case) or _kink(case) or _argmax(case) or _training(case)
+    return (
+        _adam_on_noise(case) or _kink(case) or _argmax(case) or _training(case) or _iteration(case)
+    )
 
 
 def _is_shapeless(rows: list[Row]) -> bool:
@@ -131,6 +133,21 @@ def _training(case: Case) -> Assessment:
     return Finding("possible", "growth", summary, [evidence])
 
 
+def _iteration(case: Case) -> Assessment:
+    """One state, recorded at several times, that drifts ever further."""
+    shape = case.start.sides[0].shape
+    states = [r for r in case.differing if r.role == "output" and r.sides[0].shape == shape]
+    stems = {row.name.rstrip("0123456789") for row in states}
+    if case.start.status != "rounding" or len(states) < 3 or len(stems) > 1 or case.is_training:
+        return None
+    errors = [row.error for row in states]
+    grows = all(later > earlier or earlier > 0.3 for earlier, later in pairwise(errors))
+    if not grows or len(states) < len(case.failing) or not _is_shapeless(case.failing):
+        return None
+    summary = "one state starts apart by rounding and drifts ever further, as in a chaotic system"
+    return Finding("possible", "growth", summary, [gap(states[0]), gap(states[-1])])
+
+
 def _loss_history(case: Case) -> list[float]:
     """The errors of the longest numbered series of scalars, such as losses.0, losses.1."""
     series: dict[str, list[float]] = {}
@@ -147,7 +164,7 @@ CAUSE = Cause(
     assess=assess,
     looks_for="The first difference is rounding, later ones are not and have no steady factor, "
     "and something in the run amplifies: enough units at a kink for one to flip, a choice among "
-    "near ties, Adam on a gradient that is only noise, or a loss whose error builds up step by "
+    "near ties, Adam on a gradient that is only noise, or a loss or state whose error builds up step by "
     "step. The verdict stays `different`, since a wrong backward kernel can look the same.",
     why="A value within rounding of zero passes a ReLU on one machine and not on the other. The "
     "output hardly moves, but that unit's whole gradient appears or vanishes.",

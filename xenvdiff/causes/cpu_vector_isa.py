@@ -17,7 +17,7 @@ _TORCH = CodePath(
     bundled=("cpu.capability",),
     probes={
         "torch.elementwise": ("fused update",),
-        "torch.activation": ("activation", "attention", "recurrent"),
+        "torch.activation": ("activation", "attention", "gates"),
         "torch.transcendental": ("transcendental",),
         "torch.small_sum": ("sum",),
         "torch.norm": ("norm",),

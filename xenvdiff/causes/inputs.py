@@ -43,7 +43,11 @@ def _is_untouched_weight(case: Case, row: Row) -> bool:
 def _may_be_loaded(case: Case, row: Row) -> bool:
     """A script's variables have no roles, but its first array is often the one that it read."""
     first_array = next((r for r in case.rows if r.size > 1), None)
-    return row is first_array and not row.sides[0].operator and bool(case.mentions(*_LOADING))
+    if row.sides[0].operator or row.role != "output":
+        return False
+    # Or it has no graph of its own, and comes before the results that have one.
+    feeds_graph = any(r.sides[0].operator for r in case.differing) and row.size > 1
+    return feeds_graph or (row is first_array and bool(case.mentions(*_LOADING)))
 
 
 CAUSE = Cause(

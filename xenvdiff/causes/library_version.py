@@ -26,6 +26,7 @@ def assess(case: Case) -> Assessment:
         [*facts, *moved[:3]],
         last_resort=not moved or bool(case.failing),
         likely_if_alone=not case.failing,
+        at_start=bool(moved),
     )
 
 

@@ -28,9 +28,10 @@ def assess(case: Case) -> Assessment:
     if not looks_drawn and _draws_were_overwritten(case, failure):
         return None
     shape = f"{failure.name}: {failure.pattern.text}" if failure.pattern else gap(failure)
-    # Other weights give unrelated results; only dropout or added noise leaves them alike.
-    alike = failure.size >= 8 and failure.measurement and failure.measurement.cosine > 0.9
-    shown = looks_drawn or (certain and (_draws_as_it_runs(case) or not (alike or _loads(case))))
+    # A mean over many draws moves little, but a whole tensor that rests on them moves much.
+    large = failure.size < 8 or failure.error > 0.01
+    at_start = failure is case.start or case.start.role in ("parameter", "input")
+    shown = looks_drawn or (bool(certain) and large and at_start and _draws_matter(case))
     return Finding(
         "likely" if shown else "possible",
         "failures",
@@ -92,21 +93,32 @@ def _code_draws(case: Case) -> bool:
 
 def _draws_were_overwritten(case: Case, failure: Row) -> bool:
     """Layers draw their first weights even when others are then loaded over them."""
-    parameters = [row for row in case.rows if row.role == "parameter"]
-    agree = [row for row in parameters if row.status in ("identical", "rounding")]
     if failure.role == "parameter" and not case.is_training:
         return failure.size >= 8 and failure.error < 0.3
-    return bool(agree) and len(agree) == len(parameters) and not _draws_as_it_runs(case)
+    if _draws_as_it_runs(case):
+        return False
+    # Weights from other draws are unrelated, and so is all that is computed from them.
+    weights = [row for row in case.rows if row.role == "parameter" and row.size >= 8]
+    results = [row for row in case.rows if row.role == "output" and row.size >= 8 and row.rms]
+    return bool(weights or results) and all(row.error < 0.3 for row in weights or results[:1])
 
 
-def _loads(case: Case) -> bool:
-    words = case.mentions("load", "load_state_dict", "copy_", "fill_", "constant_")
-    return bool(words) or "package.transformers" in case.a.facts
+def _draws_matter(case: Case) -> bool:
+    loads = case.mentions("load", "load_state_dict", "copy_", "fill_", "constant_")
+    return _draws_as_it_runs(case) or not (loads or "package.transformers" in case.a.facts)
 
 
 def _draws_as_it_runs(case: Case) -> bool:
+    """Whether draws that differ went into anything but first weights."""
+    pairs = [
+        [run.random.get(name) for run in case.runs] for name in {*case.a.random, *case.b.random}
+    ]
+    differing = [s for a, b in pairs for s in (a, b) if s and (a != b or s.unseeded)]
+    if all(stream.only_weights for stream in differing) and case.devices[0] == case.devices[1]:
+        return False
     modes = (mode for run in case.runs for name, mode in run.usage.modes.items() if "Drop" in name)
     more = ("dropout", "randperm", "multinomial", "bernoulli", "rand_like", "randn_like")
+    # A data loader draws a seed even where it shuffles nothing, so the code must show a draw too.
     return any("train" in mode for mode in modes) or _names_a_draw(case, *more)
 
 

@@ -48,10 +48,8 @@ def _split_work(case: Case) -> str | None:
         return f"{case.start.name} is reduced from as many as {largest:,} elements"
     # Each thread sums its share of the batch into these layers' weight gradients.
     by_batch = [n for n in case.a.usage.operators if "LayerNorm" in n or "Convolution" in n]
-    if by_batch and (case.start.role == "gradient" or case.is_training):
-        forward_agrees = all(row.role != "output" for row in case.differing)
-        if forward_agrees:
-            return f"only gradients differ, and the backward of {by_batch[0]} sums by thread"
+    if by_batch and any(row.role == "gradient" for row in case.differing):
+        return f"the backward of {by_batch[0]} sums weight gradients by thread"
     return None
 
 

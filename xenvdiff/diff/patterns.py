@@ -72,7 +72,7 @@ def pattern_in_values(a: Array, b: Array, limit: float) -> Pattern | None:
     if (a.dtype.kind == "c") != (b.dtype.kind == "c"):
         return None
     values = _Values(a, b, limit)
-    if a.size < 2 or not values.scale:
+    if a.size < 2 or values.agree:
         return None
     with np.errstate(all="ignore"):
         return values.transpose() or values.signs() or values.permutation() or values.region()
@@ -84,6 +84,11 @@ class _Values:
         self.scale = float(max(np.abs(self.a).max(initial=0), np.abs(self.b).max(initial=0)))
         self._margin = 2 * limit * self.scale
         self._sorted_margin = 2 * min(limit, _SORTED_LIMIT) * self.scale
+
+    @property
+    def agree(self) -> bool:
+        """Then every rearrangement that changes nothing would fit."""
+        return self._equal(self.a, self.b)
 
     def _equal(self, a: Array, b: Array) -> bool:
         return a.shape == b.shape and bool(np.abs(a - b).max() <= self._margin)

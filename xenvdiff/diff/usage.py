@@ -23,6 +23,7 @@ Work = Literal[
     "scaled draws",
     "initialisation",
     "LSTM",
+    "gates",
     "fused update",
     "gelu",
     "sorting",
@@ -54,6 +55,7 @@ _NAMES: dict[Work, str] = {
     "activation": r".*softmax|(log)?sigmoid|gelu|silu|elu|selu|mish|softplus|crossentropy.*",
     "scaled draws": r"randn(like)?|.*normal|.*uniform",
     "initialisation": r"embedding|linear|conv\dd|lstm|gru|rnn",
+    "gates": r".*(lstm|gru).*|mkldnnrnn.*",
     "LSTM": r".*lstm.*|mkldnnrnn.*",
     "sum": r"(nan|cum)?(sum|mean|prod)|average|.*loss",
     "norm": r"var.*|std.*|.*norm(\dd|alize)?",
@@ -80,7 +82,7 @@ class RunUsage:
     @cached_property
     def _calls_unseen_code(self) -> bool:
         """Whether a library may have done work that neither the graph nor the layers show."""
-        if self.seen.operators or self.seen.layers:
+        if self.seen.operators:
             return False
         return self.seen.words is None or any(key.startswith("package.") for key in self._run.facts)
 
@@ -104,6 +106,9 @@ class RunUsage:
         """None where the capture cannot say."""
         if any(self.names(work, library) for work in works):
             return True
+        # Libraries convolve and recur through layers, which are seen when they are made.
+        if self.seen.layers and set(works) <= {"convolution", "LSTM"}:
+            return False
         return None if self._calls_unseen_code else False
 
     def mentions(self, *words: str) -> list[str]:

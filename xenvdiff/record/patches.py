@@ -16,8 +16,8 @@ class Patches:
         self,
         owner: Any,
         name: str,
-        before: Callable[..., None] | None = None,
-        after: Callable[..., None] | None = None,
+        before: Callable[..., object] | None = None,
+        after: Callable[..., object] | None = None,
     ) -> None:
         """Call `before` and `after` with the arguments of each call of `owner.name`, if any."""
         original = getattr(owner, name, None)
@@ -36,7 +36,7 @@ class Patches:
         setattr(owner, name, wrapper)
         self._originals.append((owner, name, original, wrapper))
 
-    def _tell(self, observer: Callable[..., None] | None, args: Any, kwargs: Any) -> None:
+    def _tell(self, observer: Callable[..., object] | None, args: Any, kwargs: Any) -> None:
         # A wrapper that the user imported by name outlives `close`.
         if observer is not None and self._originals:
             with contextlib.suppress(Exception):

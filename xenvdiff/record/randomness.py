@@ -10,6 +10,11 @@ from typing import Any, Callable
 from .imports import ImportWatcher, loaded
 from .patches import Patches
 
+_INITIALISERS = (
+    "_no_grad_uniform_ _no_grad_normal_ _no_grad_trunc_normal_ kaiming_uniform_ kaiming_normal_ "
+    "orthogonal_"
+)
+
 
 def _digest(state: bytes) -> str:
     return hashlib.sha256(state).hexdigest()[:16]
@@ -35,13 +40,19 @@ class _Stream:
         self._read_state = read_state
         self._resting_state = read_state()
         self._seed: str | None = None
+        self._drew_beyond_weights = False
         self._seeds_used: list[str | None] = []
 
     def note_draws(self, *_: Any, **__: Any) -> None:
-        state = self._read_state()
-        if state != self._resting_state and self._seed not in self._seeds_used[:8]:
+        self._drew_beyond_weights |= self.note_weights()
+
+    def note_weights(self, *_: Any, **__: Any) -> bool:
+        """Whether anything was drawn since the last look; after `nn.init`, that was weights."""
+        state, before = self._read_state(), self._resting_state
+        if state != before and self._seed not in self._seeds_used and len(self._seeds_used) < 99:
             self._seeds_used.append(self._seed)
         self._resting_state = state
+        return state != before
 
     def note_seed(self, *args: Any, **kwargs: Any) -> None:
         given = [value for value in (*args, *kwargs.values()) if value is not None]
@@ -57,6 +68,7 @@ class _Stream:
             "seeds": [seed for seed in self._seeds_used if seed is not None][:8],
             "unseeded": None in self._seeds_used,
             "state": self._resting_state,
+            "only_weights": not self._drew_beyond_weights,
         }
 
 
@@ -95,6 +107,11 @@ class Randomness:
             (torch, "manual_seed"),
             (torch.random, "manual_seed"),
         )
+
+        stream = self._streams.get("torch")
+        for name in _INITIALISERS.split() if stream else ():
+            assert stream is not None
+            self._patches.observe(torch.nn.init, name, stream.note_draws, stream.note_weights)
 
     def _note_new_generator(self, seed: Any = None) -> None:
         self._fresh_entropy |= seed is None

@@ -41,6 +41,12 @@ class Usage:
         observe(layers.dropout._DropoutNd, "__init__", after=self._keep_modal_layer)
         observe(layers.batchnorm._NormBase, "__init__", after=self._keep_modal_layer)
 
+        for kind in (layers.Linear, layers.conv._ConvNd, layers.RNNBase, layers.LayerNorm):
+            observe(kind, "__init__", after=self._see_layer)
+
+    def _see_layer(self, layer: Any, *_: Any, **__: Any) -> None:
+        self._layers.add(_torch_class(layer))
+
     def _see_backward(self, outputs: Any = None, *_: Any, **__: Any) -> None:
         self._backward_passes += 1
         if self._backward_passes <= _MOST_GRAPHS:

@@ -143,8 +143,9 @@ def _headline(comparison: Comparison) -> str:
         coarsest = min(precisions, key=lambda precision: precision.mantissa, default=None)
         if coarsest is None:
             return f"{len(rounded):,} of {total} have equal values in other dtypes."
+        subject = f"{len(rounded):,} of {total} differ{'s' * (len(rounded) == 1)}"
         why = f" ({coarsest.why})" if coarsest.why else ""
-        return f"{len(rounded):,} of {total} differ, by no more than {coarsest.name} rounding{why}."
+        return f"{subject}, by no more than {coarsest.name} rounding{why}."
     parts = {
         "beyond rounding": counts["different"],
         "of another shape": counts["shape"],
