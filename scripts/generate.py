@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from xenvdiff.artifact.model import Manifest
+from xenvdiff.artifact.trace import Trace
 from xenvdiff.causes.registry import CAUSES
 from xenvdiff.report.model import Report
 from xenvdiff.report.overview import Overview
@@ -72,6 +73,7 @@ def main() -> int:
         "schemas/manifest.json": schema(Manifest, "validation"),
         "schemas/compare.json": schema(Report, "serialization"),
         "schemas/show.json": schema(Overview, "serialization"),
+        "schemas/trace.json": schema(Trace, "validation"),
         "docs/causes.md": cause_pages(),
         "examples/backprop.ipynb": backprop_notebook(),
     }

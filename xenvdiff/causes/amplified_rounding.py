@@ -164,7 +164,7 @@ CAUSE = Cause(
     assess=assess,
     looks_for="The first difference is rounding, later ones are not and have no steady factor, "
     "and something in the run amplifies: enough units at a kink for one to flip, a choice among "
-    "near ties, Adam on a gradient that is only noise, or a loss or state whose error builds up step by "
+    "near ties, Adam on a gradient that is only noise, or an error that builds up step by "
     "step. The verdict stays `different`, since a wrong backward kernel can look the same.",
     why="A value within rounding of zero passes a ReLU on one machine and not on the other. The "
     "output hardly moves, but that unit's whole gradient appears or vanishes.",
