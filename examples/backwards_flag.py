@@ -1,20 +1,22 @@
 """A library whose accumulation flag is wired backwards, as MXNet's once was.
 
-xenvdiff capture backwards_flag.py:run --env MXNET_SAFE_ACCUMULATION=0 -o a.h5
-xenvdiff capture backwards_flag.py:run --env MXNET_SAFE_ACCUMULATION=1 -o b.h5
+xenvdiff sweep backwards_flag.py:run --vary MXNET_SAFE_ACCUMULATION=0,1 --reference
 """
 
 import os
 
-import numpy as np
+import torch
 
 
 def library_sum(rows):
     safe = os.environ.get("MXNET_SAFE_ACCUMULATION") == "1"
-    accumulator = np.float16 if safe else np.float32  # the fault: these are swapped
-    return np.cumsum(rows, axis=1, dtype=accumulator)[:, -1].astype(np.float32)
+    accumulator = torch.float16 if safe else torch.float32  # the fault: these are swapped
+    totals = torch.zeros(len(rows), dtype=accumulator)
+    for column in rows.t():
+        totals += column
+    return totals.float()
 
 
 def run():
-    rows = np.random.default_rng(0).random((64, 2000)).astype(np.float16)
+    rows = torch.rand(64, 2000, generator=torch.Generator().manual_seed(0)).half()
     return {"rows": rows, "totals": library_sum(rows)}

@@ -11,6 +11,7 @@ from xenvdiff.artifact.trace import Trace
 from xenvdiff.causes.registry import CAUSES
 from xenvdiff.report.model import Report
 from xenvdiff.report.overview import Overview
+from xenvdiff.report.reruns import Explanation, Sweep
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -73,6 +74,8 @@ def main() -> int:
         "schemas/manifest.json": schema(Manifest, "validation"),
         "schemas/compare.json": schema(Report, "serialization"),
         "schemas/show.json": schema(Overview, "serialization"),
+        "schemas/explain.json": schema(Explanation, "serialization"),
+        "schemas/sweep.json": schema(Sweep, "serialization"),
         "schemas/trace.json": schema(Trace, "validation"),
         "docs/causes.md": cause_pages(),
         "examples/backprop.ipynb": backprop_notebook(),

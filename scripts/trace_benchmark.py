@@ -34,7 +34,10 @@ class Collector(Sink):
 
 @contextlib.contextmanager
 def tracing():
-    sink, job = Collector(), {"trace": True, "operands": None, "draw_budget": 64 << 20}
+    sink, job = (
+        Collector(),
+        {"trace": True, "operands": None, "selective": False, "draw_budget": 64 << 20},
+    )
     with contextlib.closing(OperatorFollower(sink, job, None, lambda: 0)):
         yield sink
 

@@ -7,12 +7,14 @@ from xenvdiff.errors import DamagedCaptureError, TargetFailedError, XenvdiffErro
 from xenvdiff.version import __version__
 
 if TYPE_CHECKING:
+    from xenvdiff.api.asserting import assert_same
     from xenvdiff.api.capturing import capture, recording, snapshot
     from xenvdiff.api.comparing import compare, load
     from xenvdiff.report.model import Report
 
 # Loaded on first use: importing us must not import numpy before the user has set it up.
 _HOMES = {
+    "assert_same": "api.asserting",
     "capture": "api.capturing",
     "recording": "api.capturing",
     "snapshot": "api.capturing",
@@ -27,6 +29,7 @@ __all__ = [
     "TargetFailedError",
     "XenvdiffError",
     "__version__",
+    "assert_same",
     "capture",
     "compare",
     "load",

@@ -118,7 +118,7 @@ class Runner:
         command += [
             word for name, value in side.env.items() for word in ("--env", f"{name}={value}")
         ]
-        command += ["--python", _interpreter(side.python, folder), *side.options]
+        command += ["--python", interpreter_for(side.python, folder), *side.options]
         # Inherited, not given with --env, so that the capture holds no trace of the arguments.
         hidden = {"DRIFT_ARGUMENTS": json.dumps(side.arguments), "PYTHONPATH": str(WORKLOADS)}
         inherited = {**os.environ, "OMP_WAIT_POLICY": "PASSIVE", **hidden}
@@ -128,7 +128,7 @@ class Runner:
         (folder / "new.h5").rename(folder / "run.h5")
 
 
-def _interpreter(name: str, folder: Path) -> str:
+def interpreter_for(name: str, folder: Path) -> str:
     if name == "emulated":
         if not shutil.which("qemu-x86_64"):
             raise NotHere("qemu-x86_64 is not installed")

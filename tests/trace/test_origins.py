@@ -243,3 +243,50 @@ def test_a_compiled_graph_is_still_compiled_and_is_a_gap():
     assert not manifest("a.h5").run.notes
     operators = {call.op for call in xenvdiff.load("a.h5").trace().calls if call.outputs}
     assert "aten.abs" in operators and "aten.sin" not in operators
+
+
+def test_an_inserted_operator_and_later_unrelated_faults_are_each_origins():
+    report = both_ways("""
+def run():
+    h = torch.arange(9.0) * 2
+    if B:
+        h = h * 1.01
+    h = h * 3
+    other = torch.ones(4) * (5 if B else 7)
+    return h * 4, other
+""")
+    assert [origin.line for origin in report.origins] == [line_of("1.01"), line_of("other =")]
+
+
+def test_another_layout_of_a_large_matrix_is_no_origin():
+    report = both_ways("""
+def run():
+    x = torch.arange(512.0 * 512).reshape(512, 512)
+    return ((x.t().contiguous().t() if B else x) + 1).relu()
+""")
+    assert (report.origins, report.trace.differing) == ([], 0)
+
+
+def test_pinning_hides_no_change_of_distribution_and_keeps_a_parameter_training():
+    write(
+        "t.py",
+        """
+        import sys, torch
+        def run(rec):
+            weight = torch.nn.Parameter(torch.ones(3))
+            optimizer = torch.optim.SGD([weight], 0.25)
+            rec.input("weight", weight).sum().backward()
+            optimizer.step()
+            return {"weight": weight, "noise": torch.empty(99).normal_(std=float(sys.argv[1]))}
+        """,
+    )
+    traced("t.py:run", "a.h5", "0.02")
+    said = cli("capture", "t.py:run", "-o", "b.h5", "--inputs-from", "a.h5", "--", "1").stderr
+    assert "not pinned: normal_ [99]" in said
+    assert [t.name for t in xenvdiff.compare("a.h5", "b.h5").tensors if not t.passed] == ["noise"]
+
+
+def test_a_trace_gives_away_no_small_tensor_that_was_left_out():
+    write("t.py", "import torch\nsalary = torch.tensor([123456.0]) * 1\nkept = 1")
+    capture("t.py", "a.h5", "--trace", "--ignore", "salary")
+    assert "123456" not in xenvdiff.load("a.h5").trace().model_dump_json()

@@ -34,11 +34,7 @@ def capture(
 
     If `fn` raises, what was recorded is kept, marked incomplete, and the exception passes on.
     """
-    if not callable(fn):
-        raise XenvdiffError("capture() takes a function. For a dict of values, use snapshot().")
-    if not isinstance(args, tuple | list):
-        raise XenvdiffError("args must be a tuple. For one argument, write args=(x,).")
-    name = scrub(getattr(fn, "__name__", type(fn).__name__))
+    name = check_call(fn, args)
     selection = Selection(as_list(only), as_list(ignore), grad, grad_of)
     writer = CaptureWriter(path, label=label, summary=summary)
     with session_in_process(writer, name, selection, seed) as session:
@@ -87,3 +83,12 @@ def recording(
     with session_in_process(writer, "the recording", selection, seed, command_session()) as session:
         yield session.recorder
         session.record_watched()
+
+
+def check_call(fn: Any, args: Any) -> str:
+    """The function's name, once it is known that it can be called so."""
+    if not callable(fn):
+        raise XenvdiffError("this takes a function. For a dict of values, use snapshot().")
+    if not isinstance(args, tuple | list):
+        raise XenvdiffError("args must be a tuple. For one argument, write args=(x,).")
+    return scrub(getattr(fn, "__name__", type(fn).__name__))

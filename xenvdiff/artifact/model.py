@@ -17,6 +17,7 @@ from pydantic import (
 FORMAT_VERSION = 1
 MAX_NAME_LENGTH = 1000
 UNKNOWN = "unknown"
+REFERENCE = "reference"  # the group that holds the float64 run
 
 
 def _parse_figure(value: Any) -> Any:
@@ -168,6 +169,9 @@ class Run(Model):
     )
     misspelt: dict[str, str] = {}
     random: dict[str, RandomStream] = {}
+    backward_errors: dict[str, Figure] = Field(
+        default={}, description="Of custom autograd functions, against finite differences"
+    )
     pins: Pinning | None = None
     usage: Usage = Field(default_factory=Usage)
     probes: dict[str, Probe] = {}
@@ -202,5 +206,6 @@ class Manifest(Model):
     tensors: list[TensorRecord] = Field(description="In running order")
     skipped: list[Skipped] = []
     repeats: Repeats | None = None
+    jitter: Repeats | None = Field(default=None, description="Runs with results moved by one ULP")
     groups: dict[str, list[TensorRecord]] = Field(default={}, description="Further sets of tensors")
     attachments: dict[str, Blob] = Field(default={}, description="Further documents")

@@ -26,7 +26,7 @@ class Call(NamedTuple):
     backward: bool
     step: int  # by rec.step()
     passes: int  # backward passes that a later forward has followed
-    inputs: list[str]  # digests
+    inputs: list[str]  # digests; that of a large matrix's transpose starts with T
     sources: list[int]  # for each input, the call that last wrote its memory, or -1
     outputs: list[str]
     shape: list[int]  # of the first output

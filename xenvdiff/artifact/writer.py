@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from xenvdiff.artifact.container import CHUNK, Buffer, ContainerWriter
+from xenvdiff.artifact.copier import BlobCopier
 from xenvdiff.artifact.dtypes import DTYPES
 from xenvdiff.artifact.model import (
     FORMAT_VERSION,
@@ -70,6 +71,8 @@ class CaptureWriter:
         self._stepped = False
         self.tensor_count = self.bytes_seen = 0
         self.repeats: Repeats | None = None
+        self.jitter: Repeats | None = None
+        self.keeps_partial = True  # a scratch run's is of no use
         if self.path.exists() and not self.path.is_file():
             raise XenvdiffError(f"{path} is not a plain file. Give a file name such as a.h5.")
         self._temporary = self.path.resolve().with_name(f".xenvdiff-{secrets.token_hex(6)}.tmp")
@@ -98,35 +101,24 @@ class CaptureWriter:
     def draft(self, path: Path) -> CaptureWriter:
         """A writer for a scratch file. A partial capture still goes where this one would put it."""
         draft = CaptureWriter(path, label=None, summary=self.summary)
-        draft.destination = self.destination
+        draft.destination, draft.keeps_partial = self.destination, self.keeps_partial
         return draft
 
     def copy_from(self, capture: Capture) -> None:
         """Take over all that another capture holds."""
-        source = capture.manifest
-        copied: dict[tuple[str, int, int], Blob] = {}
-
-        def copy_blob(blob: Blob, stored: str = "|u1") -> Blob:
-            place = blob.dataset, blob.offset, blob.size
-            if place not in copied:
-                chunks = (chunk.data for chunk in capture.raw_chunks(blob))
-                with self._writing():
-                    copied[place] = self._container.write(chunks, blob.size, stored)
-            return copied[place]
-
-        def copy(record: TensorRecord) -> TensorRecord:
-            blobs = {"data": record.data, "sketch": record.sketch, "sample": record.sample}
-            stored = DTYPES[record.dtype].stored
-            return record.model_copy(
-                update={k: copy_blob(b, stored) for k, b in blobs.items() if b}
-            )
-
+        source, copier = capture.manifest, BlobCopier(capture, self._container)
         self._run = source.run.model_dump()
-        self._entries = [(None, copy(record)) for record in source.tensors]
+        with self._writing():
+            self._entries = [(None, copier.tensor(record)) for record in source.tensors]
+            self._attachments = {name: copier.blob(b) for name, b in source.attachments.items()}
         self._entries += [(None, entry) for entry in source.skipped]
-        self._groups = {name: list(map(copy, group)) for name, group in source.groups.items()}
-        self._attachments = {name: copy_blob(blob) for name, blob in source.attachments.items()}
+        for name, records in source.groups.items():
+            self.copy_group(name, capture, records)
         self.tensor_count = len(source.tensors)
+
+    def copy_group(self, name: str, capture: Capture, records: Iterable[TensorRecord]) -> None:
+        with self._writing():
+            self._groups[name] = list(map(BlobCopier(capture, self._container).tensor, records))
 
     @property
     def is_traced(self) -> bool:
@@ -237,6 +229,7 @@ class CaptureWriter:
             tensors=[entry for entry in entries if isinstance(entry, TensorRecord)],
             skipped=[entry for entry in entries if isinstance(entry, Skipped)],
             repeats=self.repeats,
+            jitter=self.jitter,
             groups=self._groups,
             attachments=self._attachments,
         )

@@ -19,10 +19,20 @@ _LARGEST_JUMP = 1000.0
 # Nor does it keep up more than this factor a step.
 _FASTEST_GROWTH = 4.0
 _NORMALISING = ("Adam", "AdamW", "NAdam", "RAdam", "Adamax", "RMSprop", "Adagrad", "Rprop")
-_BOTH_READINGS = "a faulty kernel would look the same, and these captures cannot tell which it is"
+_BOTH_READINGS = "a faulty kernel would look the same, and --jitter can tell which it is"
 
 
 def assess(case: Case) -> Assessment:
+    jittered = [row for row in case.failing if row.jitter is not None]
+    if jittered:
+        row = max(jittered, key=lambda row: row.error)
+        why = row.pattern.text if row.pattern else f"one ULP moves it by only {row.jitter:.1e}"
+        return RuledOut(f"{gap(row)}, and {why}")
+    excused = [row for row in case.differing if row.excuse == "jitter"]
+    if excused:
+        row = max(excused, key=lambda row: row.error)
+        summary = "one ULP moves these tensors as far on a single machine"
+        return Finding("confirmed", "growth", summary, [f"{gap(row)}; {row.reason}"])
     if not case.failing or any(row.status == "shape" for row in case.failing):
         return None
     return (
@@ -165,12 +175,12 @@ CAUSE = Cause(
     looks_for="The first difference is rounding, later ones are not and have no steady factor, "
     "and something in the run amplifies: enough units at a kink for one to flip, a choice among "
     "near ties, Adam on a gradient that is only noise, or an error that builds up step by "
-    "step. The verdict stays `different`, since a wrong backward kernel can look the same.",
+    "step. Without `--jitter` the verdict stays `different`: a wrong backward looks the same.",
     why="A value within rounding of zero passes a ReLU on one machine and not on the other. The "
     "output hardly moves, but that unit's whole gradient appears or vanishes.",
     size="About 1e-4 to 1e-2 in a deep ReLU network's gradients; any size after long training.",
-    confirm="Remove the source of the rounding, which the report names beside this cause. If the "
-    "large differences go with it, they were amplified rounding.",
+    confirm="Capture either side with `--jitter 8`. A difference within ten times what one ULP "
+    "does there is `rounding`, unless it is a steady factor.",
     fix="Compare losses and metrics, not single gradients or weights; or remove the rounding.",
     cost="Equal bits cost speed: see the cause named beside this one.",
 )

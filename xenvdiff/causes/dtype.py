@@ -65,7 +65,9 @@ def _stored(case: Case, row: Row) -> Assessment:
 def _hidden(case: Case, row: Row) -> Assessment:
     """The results have one dtype, but something on the way to them had another."""
     graphs = [set(run.usage.graph_dtypes) & set(DTYPES) for run in case.runs]
-    one_sided = sorted(graphs[0] ^ graphs[1]) if all(graphs) else []
+    # A wider type on one side only adds no error of its own.
+    narrowest = {min(g, key=lambda name: DTYPES[name].mantissa) for g in graphs if g}
+    one_sided = sorted(graphs[0] ^ graphs[1]) if len(narrowest) == 2 else []
     narrow = fits_narrower_type(row)
     facts = case.facts("torch.default_dtype") if case.uses_torch else []
     facts += case.probes("numpy.promotion") or () if case.uses_numpy else ()

@@ -33,6 +33,7 @@ def assess(case: Case) -> Assessment:
         "the same values lie in memory in another order",
         [f"{row.name} has strides {row.a.strides} in A and {row.b.strides} in B"],
         likely_if_alone=True,
+        last_resort=not is_operand and bool(case.facts("code.function")),
     )
 
 

@@ -36,6 +36,7 @@ _MODULES = (
     "python_version",
     "amplified_rounding",
     "inputs",
+    "kernel_bug",
     "library_version",
     "code",
 )

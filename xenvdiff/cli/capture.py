@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,15 +12,18 @@ from xenvdiff.cli import target_options as shared
 from xenvdiff.cli.terminal import progress_line, say
 
 
+class Preset(Enum):
+    portable = "portable"
+    deterministic = "deterministic"
+
+
 def capture(
     target: shared.Target,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write.")],
     arguments: shared.Arguments = None,
     env: shared.Env = None,
     python: shared.Python = None,
-    seed: Annotated[
-        int | None, Option(metavar="N", help="Seed Python, numpy and torch. Default: seed nothing.")
-    ] = None,
+    seed: shared.Seed = None,
     device: shared.Device = None,
     label: Annotated[
         str | None, Option(metavar="TEXT", help="This side's name in reports.")
@@ -45,6 +49,16 @@ def capture(
     inputs_from: Annotated[
         Path | None, Option(metavar="A", help="Start from this capture's inputs and random draws.")
     ] = None,
+    reference: Annotated[bool, Option("--reference", help="Also run in float64.")] = False,
+    jitter: Annotated[
+        int, Option(metavar="N", min=0, max=1000, help="Also run N times, results moved by an ULP.")
+    ] = 0,
+    preset: Annotated[
+        Preset | None, Option(help="Settings under which two machines, or two runs, should agree.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="As in onednn.enabled=False.")
+    ] = None,
 ) -> None:
     """Run a target and record its tensors and environment.
 
@@ -54,8 +68,9 @@ def capture(
     from xenvdiff.record.recorder import Selection
     from xenvdiff.report.overview import describe_capture
     from xenvdiff.run.capture import Job
+    from xenvdiff.run.settings import with_preset
     from xenvdiff.run.target import parse_target
-    from xenvdiff.run.thorough import capture_thoroughly
+    from xenvdiff.run.thorough import Extras, capture_thoroughly
 
     job = Job(
         parse_target(target, cells),
@@ -67,10 +82,12 @@ def capture(
         Selection(only or (), ignore or (), not no_grad, grad_of),
         trace,
         inputs_from,
+        settings=shared.parse_variables(settings, "--set"),
     )
+    job = with_preset(job, preset.value) if preset else job
     with (
         CaptureWriter(output, label=label, summary=summary) as writer,
         progress_line(shared=True) as progress,
     ):
-        manifest = capture_thoroughly(job, writer, repeat, progress)
+        manifest = capture_thoroughly(job, writer, Extras(repeat, reference, jitter), progress)
     say(describe_capture(manifest, output))

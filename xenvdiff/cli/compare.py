@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from xenvdiff.cli.terminal import check_output, print_result, progress_line, write_result
+from xenvdiff.cli.terminal import check_output, print_result, progress_line, say, write_result
 from xenvdiff.errors import XenvdiffError
 
 
@@ -41,6 +41,9 @@ def compare(
     tolerances: Annotated[
         Path | None, Option(metavar="FILE", help="JSON with rtol and atol per name or glob.")
     ] = None,
+    write_tolerances: Annotated[
+        Path | None, Option(metavar="FILE", help="Write per-tensor tolerances that would pass.")
+    ] = None,
     verify: Annotated[bool, Option("--verify", help="Read even where digests agree.")] = False,
     sort: Annotated[Order, Option(help="How to rank the tensors.")] = Order.magnitude,
     only: Annotated[list[str] | None, Option(metavar="GLOB", help="Compare these only.")] = None,
@@ -55,9 +58,12 @@ def compare(
     """
     from xenvdiff.api import comparing
     from xenvdiff.report.formats import RENDERERS, format_for
+    from xenvdiff.report.proof import passing_tolerances
+    from xenvdiff.report.wording import printable
 
     render = RENDERERS[form.value if form else format_for(output) if output else "text"]
     check_output(output, a, b, tolerances)
+    check_output(write_tolerances, a, b)
     with progress_line() as progress:
         report = comparing.compare(
             a,
@@ -79,4 +85,9 @@ def compare(
         write_result(output, render(report))
     if report.trouble:
         raise XenvdiffError(" ".join(report.trouble))
+    if write_tolerances is not None:
+        text, beyond = passing_tolerances(report)
+        write_result(write_tolerances, text)
+        if beyond:
+            say(printable(f"No tolerance can pass {', '.join(beyond[:5])}."))
     raise Exit(0 if report.passed else 1)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from xenvdiff.cli import capture, causes, compare, demo, reproduce, show, verify
+from xenvdiff.cli import capture, causes, compare, demo, explain, reproduce, show, sweep, verify
 from xenvdiff.errors import XenvdiffError
 from xenvdiff.version import __version__
 
@@ -18,6 +18,8 @@ for command in (
     compare.compare,
     show.show,
     verify.verify,
+    explain.explain,
+    sweep.sweep,
     reproduce.reproduce,
     causes.causes,
     demo.demo,

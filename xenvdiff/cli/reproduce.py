@@ -29,16 +29,10 @@ def reproduce(
 
     Example: xenvdiff reproduce model.py:run a.h5 b.h5 -o repro.py
     """
-    from xenvdiff.record.recorder import Selection
     from xenvdiff.report.wording import printable
-    from xenvdiff.run.capture import Job
     from xenvdiff.run.reproducer import make_reproducer
-    from xenvdiff.run.target import parse_target
 
-    variables, selection = shared.parse_variables(env), Selection(grad_of=grad_of)
-    job = Job(
-        parse_target(target, cells), arguments or (), variables, python, None, device, selection
-    )
+    job = shared.plain_job(target, arguments, env, cells, grad_of, python=python, device=device)
     check_output(output, a, b, job.target.path)
     with progress_line(shared=True) as progress:
         made = make_reproducer(job, a, b, origin, whole, progress)

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from xenvdiff.cli.terminal import print_result
-
-
-class Format(Enum):
-    text = "text"
-    json = "json"
+from xenvdiff.cli.terminal import Format, FormatOption, print_result
 
 
 def show(
     path: Annotated[Path, Argument(metavar="A", help="A capture.", readable=False)],
-    form: Annotated[Format, Option("--format", help="The form of the output.")] = Format.text,
+    form: FormatOption = Format.text,
 ) -> None:
     """List what a capture holds: tensors, sums, environment, and settings that had no effect.
 

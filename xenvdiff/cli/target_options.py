@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from xenvdiff.errors import XenvdiffError
+
+if TYPE_CHECKING:
+    from xenvdiff.run.capture import Job
 
 Target = Annotated[
     str, Argument(help="file.py:function, package.module:function, file.py or notebook.ipynb")
@@ -29,11 +32,36 @@ GradOf = Annotated[
 ]
 
 
-def parse_variables(env: list[str] | None) -> dict[str, str]:
+Seed = Annotated[
+    int | None, Option(metavar="N", help="Seed Python, numpy and torch. Default: seed nothing.")
+]
+OtherPythons = Annotated[
+    list[str] | None, Option("--python", metavar="PATH", help="Also try this interpreter.")
+]
+
+
+def parse_variables(given: list[str] | None, flag: str = "--env") -> dict[str, str]:
     variables = {}
-    for text in env or ():
+    for text in given or ():
         name, equals, value = text.partition("=")
         if not (name and equals):
-            raise XenvdiffError(f"--env {text} is not NAME=VALUE. Write --env OMP_NUM_THREADS=1.")
+            raise XenvdiffError(f"{flag} {text} is not NAME=VALUE. Write both, with = between.")
         variables[name] = value
     return variables
+
+
+def plain_job(
+    target: str,
+    arguments: list[str] | None,
+    env: list[str] | None,
+    cells: str | None,
+    grad_of: str | None,
+    **fields: Any,
+) -> Job:
+    """A job that records everything."""
+    from xenvdiff.record.recorder import Selection
+    from xenvdiff.run.capture import Job
+    from xenvdiff.run.target import parse_target
+
+    parsed, selection = parse_target(target, cells), Selection(grad_of=grad_of)
+    return Job(parsed, arguments or (), parse_variables(env), selection=selection, **fields)

@@ -8,12 +8,24 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from enum import Enum
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from xenvdiff.errors import XenvdiffError
 
 _QUIET_SECONDS = 1.0
 _FIRST_LOG_LINE, _LONGEST_SILENCE = 5.0, 60.0
+
+
+class Format(Enum):
+    text = "text"
+    json = "json"
+
+
+FormatOption = Annotated[Format, Option("--format", help="The form of the output.")]
 
 
 def print_result(text: str) -> None:

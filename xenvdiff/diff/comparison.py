@@ -15,11 +15,13 @@ from xenvdiff.diff import patterns
 from xenvdiff.diff.context import reconsider
 from xenvdiff.diff.environment import FactDifference, fact_differences
 from xenvdiff.diff.estimate import estimate
+from xenvdiff.diff.jitter import excuse_jitter
 from xenvdiff.diff.judge import judge
 from xenvdiff.diff.measure import Measurement, measure
 from xenvdiff.diff.origins import TraceComparison, compare_traces
 from xenvdiff.diff.pairing import NameMap, matches, pair
 from xenvdiff.diff.precision import WorkingPrecision
+from xenvdiff.diff.reference import add_errors
 from xenvdiff.diff.row import Row
 from xenvdiff.diff.tolerance import PassRule, Tolerance
 from xenvdiff.errors import DamagedCaptureError, XenvdiffError
@@ -83,6 +85,8 @@ def compare_captures(
         comparer.compare(row)
     reconsider(rows, a.manifest, b.manifest)
     comparer.find_patterns(rows)
+    add_errors(rows, a, b, measure_stored)
+    excuse_jitter(rows, a.manifest, b.manifest)
     for row in rows:
         row.passed = _passes(row, options.rule)
     incomplete = dict.fromkeys(filter(None, (a.incompleteness, b.incompleteness)))
@@ -129,6 +133,23 @@ def _passes(row: Row, rule: PassRule) -> bool:
     return row.status == "rounding"
 
 
+def measure_stored(
+    in_a: Capture,
+    a: TensorRecord,
+    in_b: Capture,
+    b: TensorRecord,
+    tolerance: Tolerance | None = None,
+) -> Measurement | None:
+    """From the values where both are stored, else from sketches; None if neither can serve."""
+    if a.data and b.data:
+        return measure(a, b, in_a.chunks(a), in_b.chunks(b), tolerance)
+    one_is_complex = (DTYPES[a.dtype].kind == "complex") != (DTYPES[b.dtype].kind == "complex")
+    if one_is_complex or not (a.sketch and b.sketch and a.sample and b.sample):
+        return None
+    sampled = measure(a, b, [in_a.sample(a)], [in_b.sample(b)], tolerance)
+    return estimate(a, b, (in_a.sketch(a), in_b.sketch(b)), sampled, tolerance)
+
+
 class _Comparer:
     def __init__(self, a: Capture, b: Capture, options: Options) -> None:
         self._a, self._b, self._options = a, b, options
@@ -162,23 +183,12 @@ class _Comparer:
             tolerance = self._options.rule.tolerance(row.name)
             key = (a.dtype, a.digest, b.dtype, b.digest, tolerance)
             if key not in self._measured:
-                self._measured[key] = self._measure(a, b, tolerance)
+                self._measured[key] = measure_stored(self._a, a, self._b, b, tolerance)
             row.measurement, row.precision = self._measured[key], self._precision.of(a, b)
             if row.measurement is None:
                 row.reason = "the digests differ, and a summary cannot measure these values"
             else:
                 judge(row)
-
-    def _measure(
-        self, a: TensorRecord, b: TensorRecord, tolerance: Tolerance | None
-    ) -> Measurement | None:
-        if a.data and b.data:
-            return measure(a, b, self._a.chunks(a), self._b.chunks(b), tolerance)
-        one_is_complex = (DTYPES[a.dtype].kind == "complex") != (DTYPES[b.dtype].kind == "complex")
-        if one_is_complex or not (a.sketch and b.sketch and a.sample and b.sample):
-            return None
-        sampled = measure(a, b, [self._a.sample(a)], [self._b.sample(b)], tolerance)
-        return estimate(a, b, (self._a.sketch(a), self._b.sketch(b)), sampled, tolerance)
 
     def find_patterns(self, rows: list[Row]) -> None:
         unshaped = [row for row in rows if row.status in ("different", "shape") and not row.pattern]

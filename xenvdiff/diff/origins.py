@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -77,24 +77,31 @@ class TraceComparison:
 
 
 def compare_traces(a: Trace, b: Trace, results_differ: bool) -> TraceComparison:
-    computing = [[n for n, call in enumerate(trace.calls) if call.outputs] for trace in (a, b)]
-    codes: dict[object, int] = {}
-    keys = [
-        [
-            codes.setdefault((call.op, call.backward, *call.shape), len(codes))
-            for call in map(trace.calls.__getitem__, numbers)
-        ]
-        for trace, numbers in zip((a, b), computing, strict=True)
-    ]
     walk = _Walk(a, b)
-    for equal, in_a, in_b in align(*keys):
-        numbers_a, numbers_b = [computing[0][i] for i in in_a], [computing[1][j] for j in in_b]
-        if equal:
-            for pair in zip(numbers_a, numbers_b, strict=True):
-                walk.pair(*pair)
-        else:
-            walk.diverge(numbers_a, numbers_b)
+    computing = [[n for n, call in enumerate(trace.calls) if call.outputs] for trace in (a, b)]
+    # Scalar arguments tell `x * 2` from an inserted `x * 1.01`; what is left pairs without them.
+    for equal, *stretch in _aligned(a, b, computing, with_scalars=True):
+        for paired, in_a, in_b in [(True, *stretch)] if equal else _aligned(a, b, stretch, False):
+            if paired:
+                for pair in zip(in_a, in_b, strict=True):
+                    walk.pair(*pair)
+            else:
+                walk.diverge(in_a, in_b)
     return walk.finish(results_differ)
+
+
+def _aligned(
+    a: Trace, b: Trace, numbers: Sequence[list[int]], with_scalars: bool
+) -> Iterator[tuple[bool, list[int], list[int]]]:
+    codes: dict[object, int] = {}
+
+    def code(call: Call) -> int:
+        key = call.op, call.backward, with_scalars and call.scalars, *call.shape
+        return codes.setdefault(key, len(codes))
+
+    keys = [[code(t.calls[n]) for n in side] for t, side in zip((a, b), numbers, strict=True)]
+    for equal, in_a, in_b in align(*keys):
+        yield equal, numbers[0][in_a.start : in_a.stop], numbers[1][in_b.start : in_b.stop]
 
 
 def _distance(a: Call, b: Call) -> float | None:
@@ -125,13 +132,27 @@ class _Walk:
     def pair(self, i: int, j: int) -> None:
         a, b = self._calls[0][i], self._calls[1][j]
         self._result.aligned += 1
-        if a.inputs != b.inputs:
+        if not self._inputs_agree(a, b):
             self._trace_back(i, j)
         elif a.outputs != b.outputs:
             self._blame_call(i, j)
         if a.outputs != b.outputs:
             self._note_drift(i, j)
         self._previous = a
+
+    def _inputs_agree(self, a: Call, b: Call) -> bool:
+        """A matrix and one that lies transposed have unlike digests, so go by what wrote them."""
+        if a.inputs == b.inputs or len(a.inputs) != len(b.inputs):
+            return a.inputs == b.inputs
+        return all(
+            x == y
+            or (
+                (x[:1] == "T") != (y[:1] == "T")
+                and i not in self._drifted[0]
+                and j not in self._drifted[1]
+            )
+            for x, y, i, j in zip(a.inputs, b.inputs, a.sources, b.sources, strict=False)
+        )
 
     def _note_drift(self, i: int, j: int) -> None:
         a, b, result = self._calls[0][i], self._calls[1][j], self._result
@@ -152,8 +173,8 @@ class _Walk:
 
     def _blame_call(self, i: int, j: int) -> None:
         a, b = self._calls[0][i], self._calls[1][j]
-        # A drifted value can come back as a Python number, through .item() or .tolist().
-        if a.scalars != b.scalars and (self._drift_left_torch or self._result.differing):
+        # A drifted value can come back as a Python number, through .item().
+        if a.scalars != b.scalars and self._drift_left_torch:
             return
         origin = Origin(
             "operator", a.op, a, (i, j), self._step(a), _distance(a, b), operators=[a.op]
@@ -174,12 +195,22 @@ class _Walk:
             if any(suspects):
                 for divergence in filter(None, suspects):
                     self._blame_divergence(divergence)
-            elif not (self._result.differing or self._origins):
-                # After any drift, untraced code may only be passing it on.
-                writer = self._calls[0][sources[0]] if 0 <= sources[0] < i else self._previous
-                between = f"between {_named(writer)} and" if writer else "before"
-                detail = f"values that differ come from code {between} {_named(a)}"
-                self._add(Origin("gap", UNTRACED, a, (i, j), self._step(a), detail=detail))
+            else:
+                self._blame_gap(i, j, sources[0])
+
+    def _blame_gap(self, i: int, j: int, source: int) -> None:
+        call = self._calls[0][i]
+        writer = self._calls[0][source] if 0 <= source < i else None
+        from_outside = writer is None or not writer.outputs
+        # After any drift, a tensor made by untraced code may only be passing it on.
+        if from_outside and (self._result.differing or self._origins):
+            return
+        before = self._previous if from_outside else writer
+        between = f"between {_named(before)} and" if before else "before"
+        detail = f"values that differ come from code {between} {_named(call)}"
+        if writer is not None and from_outside:
+            call, detail = writer, f"{detail}, and enter torch at {writer.file} line {writer.line}"
+        self._add(Origin("gap", UNTRACED, call, (i, j), self._step(call), detail=detail))
 
     def diverge(self, in_a: list[int], in_b: list[int]) -> None:
         calls = [self._calls[0][n] for n in in_a], [self._calls[1][n] for n in in_b]

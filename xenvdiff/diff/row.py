@@ -46,6 +46,10 @@ class Row:
     measurement: Measurement | None = None
     precision: Precision | None = None
     pattern: Pattern | None = None
+    errors: tuple[float | None, float | None] = (None, None)  # each side's, from float64
+    reference_gap: float | None = None  # between the two sides' references
+    jitter: float | None = None  # how far one ULP moves it
+    excuse: Literal["jitter", "reference"] | None = None  # why it is `rounding` after all
 
     @property
     def sides(self) -> list[TensorRecord]:

@@ -53,8 +53,8 @@ def read_tolerances(path: Path) -> dict[str, Tolerance]:
     text = read_text(path, limit=64 << 20)
     try:
         table = json.loads(text, object_pairs_hook=_without_repeats)
-        if not isinstance(table, dict) or not table:
-            raise ValueError("it must be a JSON object with at least one name")
+        if not isinstance(table, dict):
+            raise ValueError("it must be a JSON object")
         return {name: _tolerance(name, entry) for name, entry in table.items()}
     except (ValueError, RecursionError, OverflowError, XenvdiffError) as error:
         reason = str(error).rstrip(".")

@@ -13,10 +13,12 @@ import traceback
 
 from . import targets
 from .channel import Channel
+from .imports import ImportWatcher
 from .pins import Pins
 from .problem import RecordingProblem, public_error_name
 from .recorder import Selection
 from .session import Session
+from .settings import apply_settings
 from .trace.following import OperatorFollower
 
 _RUNNERS = {
@@ -39,6 +41,11 @@ def main(job_path: str) -> None:
     sys.argv = job["argv"]
     pins = Pins(job["pins"]) if job["pins"] else None
     session = active = Session(channel, Selection(**job["selection"]), job["seed"], pins)
+    settings = job["settings"]
+    if settings:
+        ImportWatcher().after_import(
+            "torch", lambda torch: session.tell(notes=apply_settings(torch, settings))
+        )
     follower = OperatorFollower(channel, job, pins, lambda: session.recorder.current_step)
     ending: dict[str, str] = {}
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 from .convert import is_tensor
 from .flatten import Item
@@ -21,9 +21,18 @@ def is_live(value: Any) -> bool:
     return is_tensor(value) and value.grad_fn is not None
 
 
-def choose_outputs(items: list[Item], grad_of: str | None) -> tuple[list[Item], str]:
+def choose_outputs(
+    items: list[Item], grad_of: str | None, weights: Sequence[Any] | None
+) -> tuple[list[Item], str]:
     """What to differentiate, and how to say so."""
     live = [item for item in items if is_live(item.value) and item.role == "output"]
+    if weights is not None:
+        if [item.value.shape for item in live] != [getattr(w, "shape", None) for w in weights]:
+            shapes = ", ".join(str(list(item.value.shape)) for item in live) or "none"
+            raise RecordingProblem(
+                f"grad_outputs must have the shapes of the results that have a graph: {shapes}."
+            )
+        return live, "all outputs under the given weights"
     if grad_of is not None:
         chosen = [item for item in live if item.name == grad_of]
         if not chosen:
@@ -55,10 +64,12 @@ def fixed_weights(output: Any, salt: int) -> Any:
     return weights.reshape(output.shape).to(device=output.device, dtype=output.dtype)
 
 
-def derive(outputs: list[Any], tensors: list[Any]) -> dict[int, Any]:
+def derive(outputs: list[Any], tensors: list[Any], given: Sequence[Any] | None) -> dict[int, Any]:
     """Gradients by `id` of each of `tensors`, leaving the graph and every `.grad` as they were."""
     torch = loaded("torch")
-    if len(outputs) == 1 and outputs[0].numel() == 1:
+    if given is not None:
+        weights = [weight.to(output) for weight, output in zip(given, outputs)]
+    elif len(outputs) == 1 and outputs[0].numel() == 1:
         weights = [torch.ones_like(outputs[0])]
     else:
         weights = [fixed_weights(output, salt) for salt, output in enumerate(outputs)]

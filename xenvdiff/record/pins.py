@@ -11,7 +11,9 @@ from typing import Any, Callable
 from .convert import is_tensor
 from .flatten import flatten, is_module, join, named_parts
 from .imports import loaded
+from .trace.digests import Digests
 from .trace.operators import Operator
+from .trace.tracer import draw_key
 
 
 class Pins:
@@ -21,7 +23,7 @@ class Pins:
         self._inputs = {entry["name"]: entry for entry in table["inputs"]}
         self._draws: dict[Any, deque[dict[str, Any]]] = {}
         for entry in table["draws"]:
-            key = entry["name"].split(".")[1], tuple(entry["shape"])
+            key = entry["name"].partition(".")[2], tuple(entry["shape"])
             self._draws.setdefault(key, deque()).append(entry)
         self._uses: Counter[str] = Counter()
         self._pinned: Counter[str] = Counter()
@@ -32,7 +34,7 @@ class Pins:
         return bool(self._draws)
 
     def input(self, name: str, step: int, value: Any) -> Any:
-        """`value` with A's numbers in it. The caller's own object is changed only if a module."""
+        """`value` with A's numbers in it. Modules and trainable leaves are changed in place."""
         if is_module(value):
             for item in flatten(name, value, "input"):
                 if is_tensor(item.value):
@@ -58,12 +60,12 @@ class Pins:
             why = "its values are not in A" if entry is None else "A's has another shape"
             self._missed[f"{name} ({why})"] += 1
             return value
-        self._pinned["inputs"] += 1
+        self._pinned["input"] += 1
         if is_tensor(value):
-            # A copy keeps the strides, and its place in the graph.
-            own = value.detach().clone() if value.is_leaf else value.clone()
+            # An optimizer may hold a leaf. For the rest, a copy keeps its place in the graph.
+            own = value if value.is_leaf and value.requires_grad else value.clone()
             own.data.copy_(_read_tensor(entry))
-            return own.requires_grad_(value.requires_grad) if value.is_leaf else own
+            return own
         import numpy
 
         stored = numpy.fromfile(entry["file"], entry["dtype"]).reshape(entry["shape"])
@@ -71,15 +73,17 @@ class Pins:
 
     def draw(self, operator: Operator, arguments: dict[str, Any], run: Callable[[], Any]) -> Any:
         """The operator still runs, so that the generator moves on as it would."""
+        read = operator.inputs(arguments) if operator.is_draw else []
+        digests = list(map(Digests(loaded("torch")).digest, read)) if read else []
         result = run()
         if operator.is_draw and result.device.type != "meta":
-            waiting = self._draws.get((operator.short_name, tuple(result.shape)))
+            waiting = self._draws.get((draw_key(operator, arguments, digests), tuple(result.shape)))
             if waiting:
                 result.copy_(_read_tensor(waiting.popleft()))
-                self._pinned["random draws"] += 1
+                self._pinned["random draw"] += 1
             else:
                 self._missed[
-                    f"{operator.short_name} {list(result.shape)} (A has no such draw)"
+                    f"{operator.short_name} {list(result.shape)} (A has no draw of that shape and distribution)"
                 ] += 1
         elif operator.is_random and "dropout" in operator.name and not operator.is_draw:
             self._missed[f"{operator.short_name} (it draws inside its kernel)"] += 1

@@ -27,6 +27,7 @@ class Selection(NamedTuple):
     ignore: Sequence[str] = ()
     grad: bool = True
     grad_of: str | None = None
+    grad_outputs: Sequence[Any] | None = None
 
     def keeps(self, *names: str) -> bool:
         def matches(patterns: Sequence[str]) -> bool:
@@ -161,6 +162,7 @@ class Recorder:
             # We saw the whole of a call, so a gradient from before it is known to be stale.
             may_have_run_backward=self._usage.saw_backward or not is_call,
             grad_of=self._selection.grad_of,
+            grad_outputs=self._selection.grad_outputs,
         )
         self._usage.see_graph(completed.graph)
         self._usage.see_values([*values.values(), *variables.values()])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Sequence
 
 from . import gradients
 from .convert import is_tensor
@@ -26,6 +26,7 @@ def complete(
     may_derive: bool,
     may_have_run_backward: bool,
     grad_of: str | None,
+    grad_outputs: Sequence[Any] | None,
 ) -> Results:
     """`already_recorded` (inputs, watched parameters) lack only their gradients."""
     graph = Graph(item.value for item in items if is_tensor(item.value))
@@ -43,11 +44,15 @@ def complete(
     if backward_ran and grad_of:
         notes.append("--grad-of was not used: the target ran its own backward")
     if may_derive and not backward_ran:
-        outputs, description = gradients.choose_outputs(items, grad_of)
+        outputs, description = gradients.choose_outputs(items, grad_of, grad_outputs)
         wanted = {id(i.value): i.value for i in owners if _takes_gradient(i.value)}
         try:
             if outputs and wanted:
-                found.update(gradients.derive([i.value for i in outputs], list(wanted.values())))
+                found.update(
+                    gradients.derive(
+                        [i.value for i in outputs], list(wanted.values()), grad_outputs
+                    )
+                )
                 source = description
         except RuntimeError as error:
             notes.append("no gradients were derived: " + gradients.why_not(error))

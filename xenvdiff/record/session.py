@@ -64,9 +64,17 @@ class Session:
         args: Sequence[Any],
         kwargs: dict[str, Any],
         device: str | None,
-    ) -> None:
-        """Call the target, and record its arguments and what it returns."""
+        names: Sequence[str] | None = None,
+    ) -> list[str]:
+        """Call the target, and record its arguments and what it returns.
+
+        Returns the names that the arguments got; `names` are ones to use in their place.
+        """
         arguments, added = _name_arguments(function, args, kwargs, device, self.recorder)
+        if names is not None:
+            arguments = (
+                dict(zip(names, arguments.values())) if len(names) == len(arguments) else arguments
+            )
         self.recorder.record_arguments(arguments)
         inner = inspect.unwrap(function)
         self.see_code([function], getattr(inner, "__globals__", {}))
@@ -81,6 +89,7 @@ class Session:
                 result = asyncio.run(result)
         self._variables = {**_users_variables(self._namespace), **keeper.local_variables()}
         self._record(named_result(result), may_derive=True, is_call=True)
+        return list(arguments)
 
     def record_namespace(self, namespace: dict[str, Any], may_derive: bool) -> None:
         self._variables = _users_variables(namespace)

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from xenvdiff.artifact.model import Run
+from xenvdiff.artifact.model import REFERENCE, Run
 from xenvdiff.causes.weighing import Diagnosis
 from xenvdiff.diff.comparison import Comparison
 
@@ -26,12 +26,31 @@ def next_step(
         if comparison.verdict == "rounding":
             return "Nothing to fix: both ways of computing agree to within rounding.", None
         return "Check the formula behind the first tensor that is `different`.", None
+    growing = any(finding.reach == "growth" for _, finding in diagnosis.findings)
+    if (
+        growing
+        and comparison.verdict == "different"
+        and not (comparison.a.jitter or comparison.b.jitter)
+    ):
+        step = "To tell amplified rounding from a fault, on either machine:"
+        return step, _capture(comparison, ["--jitter", "8"])
+    custom = any("Custom" in run.usage.operators for run in (comparison.a.run, comparison.b.run))
+    if (
+        custom
+        and comparison.verdict == "different"
+        and not (comparison.a.groups.get(REFERENCE) and comparison.b.groups.get(REFERENCE))
+    ):
+        step = "To check the custom backward against its own forward, on both sides:"
+        return step, _capture(comparison, ["--reference"])
     advice = _after_tracing(comparison, diagnosis, name_a, name_b)
     if advice is not None:
         return advice
     if diagnosis.findings and not diagnosis.unexplained:
         cause, finding = diagnosis.findings[0]
         tests = [f.test for _, f in diagnosis.findings if f.test and f.confidence != "possible"]
+        if finding.reach == "rounding" and finding.test[:1] == ("--env",) and comparison.passed:
+            command = shlex.join(["xenvdiff", "explain", _target(comparison), _file(name_b, "B")])
+            return "To prove it, rerun on A's machine until B's bits appear:", command
         if tests and (finding.test or finding.reach != "failures"):
             options = [word for test in dict.fromkeys(map(tuple, tests)) for word in test]
             return "To confirm, run this on both machines and compare:", _capture(
@@ -63,10 +82,7 @@ def _after_tracing(
     comparison: Comparison, diagnosis: Diagnosis, *names: str
 ) -> tuple[str, str | None] | None:
     origins = comparison.traced.origins if comparison.traced else []
-    a, b = (
-        name if _PLAIN_FILE.fullmatch(name) else side
-        for name, side in zip(names, "AB", strict=True)
-    )
+    a, b = map(_file, names, "AB")
     pinned = comparison.a.run.pins or comparison.b.run.pins
     inputs_differ = any(row.role == "input" and row.differs for row in comparison.rows)
     if origins and not pinned and (inputs_differ or any(o.call.generator for o in origins)):
@@ -80,6 +96,10 @@ def _after_tracing(
         call = origins[0].call
         return f"Read the code at {call.file} line {call.line}, where the runs part.", None
     return None
+
+
+def _file(name: str, stand_in: str) -> str:
+    return name if _PLAIN_FILE.fullmatch(name) else stand_in
 
 
 def _target(comparison: Comparison) -> str:

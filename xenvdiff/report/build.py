@@ -11,7 +11,7 @@ from xenvdiff.artifact.model import Manifest, Pinning, TensorRecord
 from xenvdiff.artifact.trace import TRACE
 from xenvdiff.causes.contradictions import contradictions
 from xenvdiff.causes.nondeterminism import SPREAD_MARGIN
-from xenvdiff.causes.weighing import diagnose
+from xenvdiff.causes.weighing import Diagnosis, diagnose
 from xenvdiff.diff.comparison import Comparison
 from xenvdiff.diff.ranking import Sort, rank
 from xenvdiff.diff.row import Row
@@ -24,6 +24,7 @@ from xenvdiff.report.model import (
     Side,
     TensorResult,
 )
+from xenvdiff.report.proof import proof_notes
 from xenvdiff.report.tracing import origin_results, trace_result
 from xenvdiff.report.wording import counted
 
@@ -45,20 +46,15 @@ def build_report(
         unexplained=diagnosis.unexplained,
         a=_side(comparison.a, labels[0]),
         b=_side(comparison.b, labels[1]),
-        causes=[
-            CauseResult(
-                id=cause.id,
-                confidence=finding.confidence,
-                summary=finding.summary,
-                evidence=list(dict.fromkeys(finding.evidence)),
-                fix=finding.fix or cause.fix,
-            )
-            for cause, finding in diagnosis.findings
-        ],
+        causes=cause_results(diagnosis),
         ruled_out=[RuledOutResult(id=cause.id, reason=why) for cause, why in diagnosis.ruled_out],
         next_step=step,
         next_command=command,
-        notes=[*_run_notes(comparison), *_repeat_notes(comparison, tensors)],
+        notes=[
+            *proof_notes(comparison),
+            *_run_notes(comparison),
+            *_repeat_notes(comparison, tensors),
+        ],
         trouble=comparison.trouble,
         environment=[
             FactResult(
@@ -70,6 +66,19 @@ def build_report(
         trace=trace_result(comparison.traced) if comparison.traced else None,
         tensors=tensors,
     )
+
+
+def cause_results(diagnosis: Diagnosis) -> list[CauseResult]:
+    return [
+        CauseResult(
+            id=cause.id,
+            confidence=finding.confidence,
+            summary=finding.summary,
+            evidence=list(dict.fromkeys(finding.evidence)),
+            fix=finding.fix or cause.fix,
+        )
+        for cause, finding in diagnosis.findings
+    ]
 
 
 def pasted_sum(record: TensorRecord | None) -> int | float | None:
@@ -108,6 +117,9 @@ def _tensor(row: Row, order: int, comparison: Comparison) -> TensorResult:
         precision=row.precision.name if row.precision else None,
         sum_a=pasted_sum(a),
         sum_b=pasted_sum(b),
+        error_a=row.errors[0],
+        error_b=row.errors[1],
+        jitter=row.jitter,
     )
     if row.status == "identical":
         result.max_abs = result.rel_l2 = 0.0
@@ -143,8 +155,10 @@ def _headline(comparison: Comparison) -> str:
         coarsest = min(precisions, key=lambda precision: precision.mantissa, default=None)
         if coarsest is None:
             return f"{len(rounded):,} of {total} have equal values in other dtypes."
-        subject = f"{len(rounded):,} of {total} differ{'s' * (len(rounded) == 1)}"
         why = f" ({coarsest.why})" if coarsest.why else ""
+        if any(row.excuse for row in rounded):
+            why += ", which this computation amplifies"
+        subject = f"{len(rounded):,} of {total} differ{'s' * (len(rounded) == 1)}"
         return f"{subject}, by no more than {coarsest.name} rounding{why}."
     parts = {
         "beyond rounding": counts["different"],
@@ -160,7 +174,11 @@ def _headline(comparison: Comparison) -> str:
 def _run_notes(comparison: Comparison) -> Iterator[str]:
     a, b = comparison.a.run, comparison.b.run
     for side, manifest in (("A", comparison.a), ("B", comparison.b)):
-        yield from (f"In {side}, {note}." for note in manifest.run.notes if "tracing" in note)
+        yield from (
+            f"In {side}, {note}."
+            for note in manifest.run.notes
+            if "tracing" in note or note.startswith("there is no")
+        )
         if manifest.run.pins:
             yield f"{side} {describe_pins(manifest.run.pins)}."
         if TRACE in manifest.attachments and comparison.traced is None and not comparison.one_file:
@@ -195,7 +213,7 @@ def _repeat_notes(comparison: Comparison, tensors: list[TensorResult]) -> Iterat
 
 
 def describe_pins(pins: Pinning) -> str:
-    taken = " and ".join(f"{count:,} {what}" for what, count in pins.pinned.items())
+    taken = " and ".join(counted(count, what) for what, count in pins.pinned.items())
     more = f" and {len(pins.missed) - 3} more" if pins.missed[3:] else ""
     missed = f"; not pinned: {', '.join(pins.missed[:3])}{more}" if pins.missed else ""
     return f"started from another capture's {taken}{missed}"

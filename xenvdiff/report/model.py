@@ -55,6 +55,7 @@ class TensorResult(Output):
     error_b: Figure | None = None
     spread: Figure | None = Field(default=None, description="The larger side's run-to-run rel. L2")
     within_spread: bool | None = None
+    jitter: Figure | None = Field(default=None, description="How far one ULP moves it, in rel. L2")
 
 
 class FactResult(Output):

@@ -50,7 +50,9 @@ def _verdict(report: Report) -> Iterator[str]:
 
 
 def _causes(report: Report) -> Iterator[str]:
-    if report.unexplained:
+    if report.unexplained and report.origins:
+        yield "Why: unexplained. No known cause fits, but the trace shows where it starts."
+    elif report.unexplained:
         yield "Why: unexplained. Nothing that these captures show accounts for the difference."
     elif report.causes:
         yield "Why:"

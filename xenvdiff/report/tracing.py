@@ -95,15 +95,17 @@ def trace_lines(report: Report, most: int) -> list[str]:
     trace, lines = report.trace, []
     if trace is None:
         return []
-    for origin in report.origins[:most]:
+    for number, origin in enumerate(report.origins[:most], 1):
         times = f" ({origin.calls:,} calls)" if origin.calls > 1 else ""
         named = "" if origin.kind == "gap" else f"{origin.op}{times}, {where(origin)}: "
-        lines.append(named + str(origin.detail))
+        lines.append(f"{number}. {named}{origin.detail}")
     more = len(report.origins) - most
     followers = trace.differing - sum(o.calls for o in report.origins if o.kind == "operator")
     summary = [
         f"{counted(more, 'more origin')} in --format json" if more > 0 else "",
-        f"{followers:,} other differing calls follow from these" if followers and lines else "",
+        f"{counted(followers, 'later call')} inherited the difference"
+        if followers and lines
+        else "",
         f"the first step that differs is step {trace.first_step}"
         if trace.first_step is not None
         else "",

@@ -19,6 +19,7 @@ from xenvdiff.errors import TargetFailedError, XenvdiffError
 from xenvdiff.record.facts.variables import VARIABLES
 from xenvdiff.record.privacy import conceal, fingerprint, scrub
 from xenvdiff.record.recorder import Selection
+from xenvdiff.record.settings import PYTHON_SETTINGS, is_python_setting
 from xenvdiff.run.outcome import finish_partial, finish_whole
 from xenvdiff.run.pinning import WAY_OUT, export_pins
 from xenvdiff.run.process import Child, describe_exit
@@ -43,6 +44,11 @@ class Job:
     trace: bool = False
     inputs_from: Path | None = None
     operands: Mapping[str, Any] | None = None  # the call whose operands to keep
+    must_pin: bool = True  # whether `inputs_from` that pins nothing is an error
+    settings: Mapping[str, str] = field(default_factory=dict)  # those that Python makes
+    unset: Sequence[str] = ()
+    widen: bool = False
+    jitter_seed: int = 0
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
@@ -51,6 +57,14 @@ class Job:
                 f"--device is passed to a function, and {self.target.name} is a "
                 f"{self.target.kind}. Name a function that has a `device` parameter."
             )
+        for name, value in self.settings.items():
+            if not is_python_setting(name, value):
+                known = (
+                    PYTHON_SETTINGS[name][0]
+                    if name in PYTHON_SETTINGS
+                    else ", ".join(PYTHON_SETTINGS)
+                )
+                raise XenvdiffError(f"--set {name}={value} is not a setting. Choose from {known}.")
         if self.selection.grad_of and not self.selection.grad:
             raise XenvdiffError("--grad-of and --no-grad contradict each other. Give one.")
 
@@ -65,7 +79,7 @@ def check_seed(seed: int | None) -> None:
 def capture(job: Job, writer: CaptureWriter, progress: Progress, quiet: bool = False) -> Manifest:
     """Run the job and finish the writer. `quiet` drops what the target prints."""
     _record_run(job, writer, progress, quiet)
-    if job.inputs_from and not job.operands and not writer.pinned_anything:
+    if job.inputs_from and job.must_pin and not writer.pinned_anything:
         raise XenvdiffError(
             f"{job.target.name} took none of the inputs or draws in {job.inputs_from}, so no file "
             f"was written. Is it a capture of this target, and is torch here 2.1 or later? "
@@ -83,9 +97,10 @@ def _record_run(job: Job, writer: CaptureWriter, progress: Progress, quiet: bool
     if job.target.path and output.exists() and output.samefile(job.target.path):
         raise XenvdiffError(f"{output} is the target itself. Give -o another name, like a.h5.")
     writer.describe(target=scrub(name), facts=_given_facts(job))
-    python = _interpreter(job.python)
+    python = find_interpreter(job.python)
     # Without a screen-less back end, plt.show() would wait for a window to be closed.
-    environment = {**os.environ, "MPLBACKEND": "Agg", **job.env}
+    environment = {name: value for name, value in os.environ.items() if name not in job.unset}
+    environment.update({"MPLBACKEND": "Agg", **job.env})
     with tempfile.TemporaryDirectory(prefix="xenvdiff-") as folder:
         job_file = Path(folder, "job.json")
         job_file.write_text(
@@ -104,6 +119,8 @@ def _record_run(job: Job, writer: CaptureWriter, progress: Progress, quiet: bool
         raise XenvdiffError(f"{name}: {ending['problem']}")
     if ending is not None and "raised" not in ending:
         return
+    if child.interrupted and not writer.keeps_partial:
+        raise KeyboardInterrupt  # or a search would take it for one failed run, and go on
     if child.interrupted:
         failure = "was interrupted"
     else:
@@ -125,7 +142,7 @@ def _receive(child: Child, writer: CaptureWriter, progress: Progress) -> dict[st
     return None
 
 
-def _interpreter(given: str | None) -> str:
+def find_interpreter(given: str | None) -> str:
     if given is None:
         return sys.executable
     folder = Path(given).expanduser()
@@ -160,7 +177,11 @@ def _for_child(job: Job, folder: Path, summary: bool) -> dict[str, Any]:
         "device": job.device,
         "trace": job.trace,
         "draw_budget": _DRAW_BUDGET_IN_SUMMARY if summary else _DRAW_BUDGET,
-        "pins": job.inputs_from and export_pins(job.inputs_from, folder, not job.operands),
+        "selective": bool(job.selection.only or job.selection.ignore),
+        "pins": job.inputs_from and export_pins(job.inputs_from, folder, job.must_pin),
+        "settings": job.settings,
+        "widen": job.widen,
+        "jitter_seed": job.jitter_seed,
         "operands": job.operands,
         "selection": job.selection._asdict(),
     }

@@ -59,7 +59,11 @@ def session_in_process(
         except RecordingProblem as problem:
             raise XenvdiffError(f"{source}: {problem}") from None
         except BaseException as error:
-            if writer.tensor_count and not isinstance(error, XenvdiffError):
+            if (
+                writer.tensor_count
+                and writer.keeps_partial
+                and not isinstance(error, XenvdiffError)
+            ):
                 session.finish(owns_process=False)
                 kept = finish_partial(writer, f"the target raised {public_error_name(error)}")
                 print(f"xenvdiff: {source} did not finish. {kept}", file=sys.stderr)

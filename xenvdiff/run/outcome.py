@@ -24,6 +24,8 @@ def finish_whole(writer: CaptureWriter, source: str, filtered: bool) -> Manifest
 
 def finish_partial(writer: CaptureWriter, reason: str) -> str:
     """Keep what was recorded, and say where."""
+    if not writer.keeps_partial:
+        return ""
     if not writer.tensor_count:
         return "Nothing had been recorded, so no file was written."
     path, _ = writer.finish(incomplete=reason)

@@ -39,7 +39,7 @@ def make_reproducer(
         seed = first.manifest.run.seed if job.seed is None else job.seed
     ordinal = sum(call.op == origin.op for call in traces[0].calls[: origin.numbers[0]])
     wanted = {"op": origin.op, "ordinal": ordinal, "cut": not whole}
-    rerun = replace(job, seed=seed, inputs_from=a, operands=wanted)
+    rerun = replace(job, seed=seed, inputs_from=a, must_pin=False, operands=wanted)
     with tempfile.TemporaryDirectory(prefix="xenvdiff-") as folder:
         path = Path(folder, "operands.h5")
         with CaptureWriter(path, label=None, summary=True) as writer:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,6 +24,9 @@ class Target:
     module: str | None = None
     function: str | None = None
     cells: list[tuple[int, str]] = field(default_factory=list)
+    # As the user wrote them, for a command that they can run again.
+    text: str = ""
+    chosen_cells: str | None = None
 
     @property
     def name(self) -> str:
@@ -33,6 +36,10 @@ class Target:
 
 
 def parse_target(text: str, cells: str | None = None) -> Target:
+    return replace(_parse(text, cells), text=text, chosen_cells=cells)
+
+
+def _parse(text: str, cells: str | None) -> Target:
     where, _, function = text.rpartition(":")
     if not (where and _DOTTED.fullmatch(function)) or Path(text).is_file():
         where, function = text, ""

@@ -17,7 +17,16 @@ from .operators import Operator, operator
 Listener = Callable[[Operator, "dict[str, Any]", Callable[[], Any]], Any]
 _RECORDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 # The operators below these files are the user's: their target, or its backward.
-_PASS_CALLS_ON = tuple(_RECORDER + name for name in ("gradients.py", "patches.py", "session.py"))
+_PASS_CALLS_ON = tuple(
+    _RECORDER + name
+    for name in (
+        "gradients.py",
+        "patches.py",
+        "session.py",
+        "pins.py",
+        "trace" + os.sep + "backward_check.py",
+    )
+)
 
 
 class Interceptor:
@@ -25,7 +34,7 @@ class Interceptor:
     def require_support(torch: Any) -> None:
         if not hasattr(torch._C._autograd, "_get_sequence_nr"):
             raise RecordingProblem(
-                f"tracing needs torch 2.1 or later, and this is "
+                f"--trace, --reference and --jitter need torch 2.1 or later, and this is "
                 f"{torch.__version__}. Record each layer with rec.watch(model) instead."
             )
 

@@ -9,7 +9,7 @@ from typing import Any, Callable
 from ..channel import Sink
 from ..convert import convert, is_tensor
 from .digests import Digests
-from .operators import Operator, tensors_in
+from .operators import Operator, each_tensor, tensors_in
 from .tracer import generator_of
 
 # Above this, operands are cut down. A maintainer wants a script that can be pasted.
@@ -37,7 +37,7 @@ class OperandKeeper:
                 "arguments": {name: self._encode(value) for name, value in kept.items()},
                 "written": operator.written,
             }
-            if operator.is_random:
+            if operator.uses_generator(arguments):
                 call["generator"] = self._encode(generator_of(self._torch, arguments).get_state())
             self._sink.send({"kind": "document", "name": "call", "content": call})
         return run()
@@ -63,15 +63,13 @@ class OperandKeeper:
 
         Lengths that the result has go first: halving what is summed over can remove the drift.
         """
-        if operator.is_random or _size(arguments) <= _BUDGET:
+        if operator.uses_generator(arguments) or _size(arguments) <= _BUDGET:
             return arguments
-        space = getattr(self._torch.ops, operator.name.split(".")[0])
-        function = getattr(getattr(space, operator.short_name), operator.overload)
 
         def result_lengths(trial: dict[str, Any]) -> set[int] | None:
             with contextlib.suppress(Exception):
-                copies = {n: _each_tensor(v, lambda t: t.clone()) for n, v in trial.items()}
-                results = operator.outputs(copies, function(**copies))
+                copies = {n: each_tensor(v, lambda t: t.clone()) for n, v in trial.items()}
+                results = operator.outputs(copies, operator.function(**copies))
                 return {length for result in results for length in result.shape}
             return None
 
@@ -92,14 +90,8 @@ def _size(arguments: dict[str, Any]) -> int:
     return sum(t.numel() * t.element_size() for t in tensors_in(list(arguments.values())))
 
 
-def _each_tensor(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, (list, tuple)):
-        return [_each_tensor(part, change) for part in value]
-    return change(value) if is_tensor(value) else value
-
-
 def _halve(arguments: dict[str, Any], length: int) -> dict[str, Any]:
     def cut(tensor: Any) -> Any:
         return tensor[tuple(slice(n // 2 if n == length else n) for n in tensor.shape)]
 
-    return {name: _each_tensor(value, cut) for name, value in arguments.items()}
+    return {name: each_tensor(value, cut) for name, value in arguments.items()}

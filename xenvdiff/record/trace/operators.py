@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from ..convert import is_tensor
 
@@ -23,7 +23,7 @@ _DRAWS = (
 # These take only the shape of their first argument.
 _OVERWRITERS = (
     "copy_ fill_ zero_ normal_ uniform_ random_ bernoulli_ exponential_ cauchy_ geometric_ "
-    "log_normal_ resize_ set_"
+    "log_normal_ resize_"
 )
 # Scratch results that are partly never written, by place; and the backward's names for them.
 _SCRATCH_RESULTS = {
@@ -51,9 +51,25 @@ def tensors_in(value: Any) -> Iterator[Any]:
             yield from tensors_in(part)
 
 
+def each_tensor(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, (list, tuple)):
+        return type(value)(each_tensor(part, change) for part in value)
+    return change(value) if is_tensor(value) else value
+
+
+def storage_of(tensor: Any) -> Any:
+    """A key for the tensor's memory, or None. Holding it keeps the key from being used again."""
+    from torch.multiprocessing.reductions import StorageWeakRef
+
+    try:
+        return StorageWeakRef(tensor.untyped_storage())
+    except Exception:  # sparse and other tensors without one storage
+        return None
+
+
 class Operator:
     def __init__(self, function: Any) -> None:
-        schema = function._schema
+        self.function, schema = function, function._schema
         namespace, self.short_name = schema.name.split("::")
         self.name = f"{namespace}.{self.short_name}"
         self.overload = schema.overload_name or "default"
@@ -61,10 +77,11 @@ class Operator:
         self.written = [a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write]
         tags = {str(tag).split(".")[-1] for tag in getattr(function, "tags", ())}
         aliases = any(r.alias_info and not r.alias_info.is_write for r in schema.returns)
-        self.is_view = aliases or "inplace_view" in tags or self.short_name == "_unsafe_view"
+        self.is_view = (
+            aliases or "inplace_view" in tags or self.short_name in ("_unsafe_view", "set_")
+        )
         self.is_draw = self.short_name in _DRAWS.split()
         self.is_random = self.is_draw or "nondeterministic_seeded" in tags
-        self.is_pointwise = "pointwise" in tags
         self.unread = {*_SCRATCH_ARGUMENTS.split()}
         self.unread |= {a.name for a in schema.arguments if a.kwarg_only and a.name in self.written}
         name = self.short_name
@@ -72,6 +89,11 @@ class Operator:
             self.unread.add("self")
         if name in ("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"):
             self.written += ["running_mean", "running_var"]  # their schemas do not say so
+
+    def uses_generator(self, arguments: dict[str, Any]) -> bool:
+        return (
+            self.is_random and arguments.get("dropout_p", 0 if "attention" in self.name else 1) != 0
+        )
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         return {**dict(zip(self.argument_names, args)), **kwargs}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from typing import Any, Optional, Tuple
-from weakref import WeakKeyDictionary
+from weakref import finalize
 
 from ..privacy import scrub, scrub_key
 from ..source import is_users_file
@@ -18,7 +18,7 @@ class Places:
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         self._module_call = torch.nn.Module._call_impl.__code__
-        self._paths: WeakKeyDictionary[Any, dict[int, str]] = WeakKeyDictionary()
+        self._paths: dict[int, dict[int, str]] = {}  # by id, since a module need not be hashable
         self._by_node: dict[int, Place] = {}
         self._files: dict[str, str] = {}
 
@@ -60,7 +60,8 @@ class Places:
 
     def _paths_under(self, root: Any, caller: Any) -> dict[int, str]:
         """Named as the caller's variable is, or as a part of the module that a variable holds."""
-        if root not in self._paths:
+        if id(root) not in self._paths:
+            finalize(root, self._paths.pop, id(root), None)
             variables = {**caller.f_globals, **caller.f_locals} if caller else {}
             modules = [
                 (name, value)
@@ -70,5 +71,5 @@ class Places:
             holders = (pair for pair in modules if any(m is root for m in pair[1].modules()))
             name, holder = next(holders, (type(root).__name__, root))
             named = holder.named_modules(prefix=name)
-            self._paths[root] = {id(module): scrub_key(path) for path, module in named}
-        return self._paths[root]
+            self._paths[id(root)] = {id(module): scrub_key(path) for path, module in named}
+        return self._paths[id(root)]

@@ -21,10 +21,14 @@ _PLACEMENT = ("device", "layout", "pin_memory", "non_blocking", "generator")
 
 
 class Tracer:
-    def __init__(self, torch: Any, sink: Sink, draw_budget: int, step: Callable[[], int]) -> None:
+    def __init__(
+        self, torch: Any, sink: Sink, job: dict[str, Any], step: Callable[[], int]
+    ) -> None:
         self._torch, self._sink, self._users_step = torch, sink, step
         self._digests, self._places = Digests(torch), Places(torch)
-        self._draw_budget = draw_budget
+        self._draw_budget = job["draw_budget"]
+        # The sketch of a small tensor gives away its values, which the user may have left out.
+        self._smallest_sketched = 256 if job["selective"] else 0
         self._lock = threading.RLock()
         self._batch: list[list[Any]] = []
         self._count = self._passes = self._draws = 0
@@ -42,7 +46,10 @@ class Tracer:
                 # Stale bytes would differ from run to run, wherever they are only partly replaced.
                 with contextlib.suppress(Exception):
                     result.zero_()
-            self._append(operator, place, backward, [[], [], [], [], "", "", "", []])
+            with self._lock:
+                if operator.short_name == "lift_fresh":  # a literal, or an array from numpy
+                    self._digests.note_written(result, self._count)
+                self._append(operator, place, backward, [[], [], [], [], "", "", "", []])
             return result
         inputs = operator.inputs(arguments)
         before = [self._digests.digest(tensor) for tensor in inputs]
@@ -55,7 +62,8 @@ class Tracer:
         if not outputs and isinstance(result, (bool, int, float, complex)):
             after = [_short(repr(result))]
         shape = list(outputs[0].shape) if outputs and not outputs[0].is_nested else []
-        sketch = self._digests.sketch(outputs[0]) if outputs else []
+        sketched = outputs and outputs[0].numel() >= self._smallest_sketched
+        sketch = self._digests.sketch(outputs[0]) if sketched else []
         with self._lock:
             for tensor in outputs:
                 self._digests.note_written(tensor, self._count)
@@ -63,7 +71,7 @@ class Tracer:
                 operator, place, backward, [before, sources, after, shape, *settings, sketch]
             )
             if operator.is_draw and outputs:
-                self._keep_draw(operator, outputs[0])
+                self._keep_draw(draw_key(operator, arguments, before), outputs[0])
         return result
 
     def _count_steps(self, inputs: list[Any], backward: bool) -> None:
@@ -90,15 +98,15 @@ class Tracer:
             self._batch = []
 
     def _generator(self, operator: Operator, arguments: dict[str, Any]) -> str:
-        if not operator.is_random or arguments.get("dropout_p", 1) == 0:
+        if not operator.uses_generator(arguments):
             return ""
         with contextlib.suppress(Exception):
             read = convert(generator_of(self._torch, arguments).get_state())
             return hashlib.sha256(read.payload).hexdigest()[:12]
         return "unknown"
 
-    def _keep_draw(self, operator: Operator, drawn: Any) -> None:
-        name = f"{self._draws}.{operator.short_name}"
+    def _keep_draw(self, key: str, drawn: Any) -> None:
+        name = f"{self._draws}.{key}"
         size = drawn.numel() * drawn.element_size()
         if size <= self._draw_budget and drawn.device.type != "meta":
             self._draw_budget -= size
@@ -108,6 +116,12 @@ class Tracer:
             self._sink.send({**header, "kind": "tensor"}, read.payload)
         elif drawn.device.type != "meta":
             self._draw_budget = -1  # later draws would be matched to the wrong calls
+
+
+def draw_key(operator: Operator, arguments: dict[str, Any], input_digests: list[str]) -> str:
+    """Equal for draws from one distribution: another spread or probability is the user's change."""
+    distribution = {name: value for name, value in arguments.items() if name != "dtype"}
+    return f"{operator.short_name}.{_short(_scalars(distribution) + ''.join(input_digests))}"
 
 
 def generator_of(torch: Any, arguments: dict[str, Any]) -> Any:

@@ -1,0 +1,81 @@
+"""Asserting that two implementations agree."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import random
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from xenvdiff.api.capturing import check_call
+from xenvdiff.api.comparing import compare
+from xenvdiff.artifact.writer import CaptureWriter
+from xenvdiff.record.convert import is_tensor
+from xenvdiff.record.flatten import flatten
+from xenvdiff.record.imports import loaded
+from xenvdiff.record.recorder import Selection
+from xenvdiff.report.model import Report
+from xenvdiff.run.in_process import session_in_process
+
+
+def assert_same(
+    fn_a: Callable[..., Any],
+    fn_b: Callable[..., Any],
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    grad_outputs: Any = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Report:
+    """Raise AssertionError, with the report as its message, unless results and gradients agree.
+
+    Each function gets its own copy of the arguments and the same random state. `grad_outputs`
+    has a tensor for each result that has a graph; by default they get fixed, uneven weights.
+    """
+    __tracebackhide__ = True
+    weights = (
+        None if grad_outputs is None else [i.value for i in flatten("", grad_outputs, "input")]
+    )
+    selection, names = Selection(grad_outputs=weights), None
+    with tempfile.TemporaryDirectory(prefix="xenvdiff-") as folder:
+        paths = Path(folder, "a.h5"), Path(folder, "b.h5")
+        for fn, path in zip((fn_a, fn_b), paths, strict=True):
+            name = check_call(fn, args)
+            own_args, own_kwargs = _copied((args, dict(kwargs or {})))
+            writer = CaptureWriter(path, label=name, summary=False)
+            writer.keeps_partial = False
+            with (
+                _restoring_random_state(),
+                session_in_process(writer, name, selection, None) as session,
+            ):
+                # The second function may call its parameters something else.
+                names = session.call(fn, own_args, own_kwargs, None, names)
+        report = compare(*paths, rtol=rtol, atol=atol)
+    report.next_step = report.next_command = None
+    if not report.passed:
+        raise AssertionError(f"\n{report}")
+    return report
+
+
+def _copied(value: Any) -> Any:
+    """deepcopy refuses a tensor with a graph; a copy of one becomes a leaf."""
+    tensors = [item.value for item in flatten("", value, "input") if is_tensor(item.value)]
+    memo = {id(t): t.detach().clone().requires_grad_() for t in tensors if not t.is_leaf}
+    return copy.deepcopy(value, memo)
+
+
+@contextlib.contextmanager
+def _restoring_random_state() -> Iterator[None]:
+    torch, numpy_random = loaded("torch"), loaded("numpy.random")
+    with contextlib.ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        if numpy_random is not None:
+            stack.callback(numpy_random.set_state, numpy_random.get_state())
+        if torch is not None:
+            devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+            stack.enter_context(torch.random.fork_rng(devices=devices))
+        yield

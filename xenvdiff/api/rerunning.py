@@ -1,0 +1,111 @@
+"""`explain` and `sweep`, from their runs to their results."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from xenvdiff.causes.registry import CAUSES
+from xenvdiff.causes.weighing import diagnose
+from xenvdiff.diff.reference import COMPARABLE
+from xenvdiff.report.build import cause_results
+from xenvdiff.report.model import CauseResult
+from xenvdiff.report.reruns import Explanation, Sweep, SweepEntry, sweep_entry
+from xenvdiff.run.capture import Job, Progress
+from xenvdiff.run.explain import Outcome, explain
+from xenvdiff.run.settings import Settings
+from xenvdiff.run.sweep import sweep
+from xenvdiff.run.trials import describe
+
+
+def explain_capture(
+    job: Job, a: Path, pythons: Sequence[str], budget: int, progress: Progress
+) -> Explanation:
+    outcome = explain(job, a, pythons, budget, progress)
+    best, varies = outcome.best, outcome.variation is not None
+    matched = best.matched and not varies
+    meeting = _command(replace(job, seed=outcome.job.seed), "--preset", "portable")
+    return Explanation(
+        matched=matched,
+        settings=best.settings,
+        runs=outcome.runs,
+        causes=_causes(outcome),
+        command=None if varies else _command(outcome.job) if matched else meeting,
+        varies=varies,
+        minimal=matched and outcome.minimal,
+        out_of_budget=outcome.out_of_budget,
+        identical=best.counts[0],
+        tensors=best.counts[1],
+        rel_l2=best.error,
+        cannot_imitate=[] if varies else outcome.beyond_imitation,
+    )
+
+
+def _causes(outcome: Outcome) -> list[CauseResult]:
+    if outcome.variation is not None:
+        found = cause_results(diagnose(outcome.variation))
+        return found or [_confirmed("nondeterminism", "two runs in fresh processes differ")]
+    if not outcome.best.matched:
+        return cause_results(diagnose(outcome.best.comparison))
+    suspected = [cause.id for cause, _ in diagnose(outcome.baseline.comparison).findings]
+    causes: dict[str, CauseResult] = {}
+    for candidate in outcome.best.choice:
+        cause = candidate.cause
+        if candidate.name == "python":  # it brings its libraries, so the rerun cannot say which
+            kinds = ("library-version", "python-version", "dtype")
+            cause = next((name for name in suspected if name in kinds), cause)
+        result = _confirmed(cause, f"A's bits appear here with {candidate.name}={candidate.value}")
+        result.confidence = "confirmed" if outcome.minimal else "possible"
+        causes.setdefault(cause, result)
+    return list(causes.values())
+
+
+def _confirmed(cause_id: str, evidence: str) -> CauseResult:
+    cause = CAUSES[cause_id]
+    return CauseResult(
+        id=cause.id, confidence="confirmed", summary=cause.title, evidence=[evidence], fix=cause.fix
+    )
+
+
+def _command(job: Job, *more: str) -> str:
+    words = ["env", *(word for name in job.unset for word in ("-u", name))] if job.unset else []
+    words += ["xenvdiff", "capture", job.target.text, *more]
+    single = {"--cells": job.target.chosen_cells, "--python": job.python, "--seed": job.seed}
+    single.update({"--device": job.device, "--grad-of": job.selection.grad_of})
+    pairs = [(flag, value) for flag, value in single.items() if value is not None]
+    pairs += [("--env", f"{name}={value}") for name, value in job.env.items()]
+    pairs += [("--set", f"{name}={value}") for name, value in job.settings.items()]
+    words += [str(word) for pair in pairs for word in pair]
+    return shlex.join(
+        [*words, "-o", "again.h5", *(["--", *job.arguments] if job.arguments else [])]
+    )
+
+
+def sweep_target(
+    job: Job, offered: Sequence[Settings], built_in: bool, reference: bool, progress: Progress
+) -> Sweep:
+    swept = sweep(job, offered, built_in, reference, progress)
+    entries = [sweep_entry(each.settings, each.comparison, each.failure) for each in swept]
+    varies = entries[0].verdict != "identical"
+    notes = [
+        "The target varies from run to run, which is in every line above. Try --seed."
+    ] * varies
+    if reference and swept[0].comparison:
+        notes += [
+            f"Note: {note}." for note in swept[0].comparison.a.run.notes if "reference" in note
+        ]
+    return Sweep(varies=varies, notes=[*notes, *_accuracy(entries[1:])], settings=entries)
+
+
+def _accuracy(entries: list[SweepEntry]) -> list[str]:
+    judged = sorted((e.error, describe(e.settings)) for e in entries if e.error is not None)
+    if len(judged) < 2:
+        return []
+    (least, best), (most, worst) = judged[0], judged[-1]
+    if most <= COMPARABLE * least:
+        return ["No setting is clearly nearer to float64 than another."]
+    return [
+        f"{worst} is the least accurate: {most:.1e} from float64, against {least:.1e} with {best}."
+    ]

@@ -1,0 +1,38 @@
+"""xenvdiff explain"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from xenvdiff.cli import target_options as shared
+from xenvdiff.cli.terminal import Format, FormatOption, print_result, progress_line
+
+
+def explain(
+    target: shared.Target,
+    a: Annotated[Path, Argument(help="The other machine's capture.", readable=False)],
+    arguments: shared.Arguments = None,
+    python: shared.OtherPythons = None,
+    budget: Annotated[int, Option(metavar="N", min=2, help="The most runs to make.")] = 24,
+    env: shared.Env = None,
+    device: shared.Device = None,
+    cells: shared.Cells = None,
+    grad_of: shared.GradOf = None,
+    form: FormatOption = Format.text,
+) -> None:
+    """Rerun here under other settings until the bits match capture A.
+
+    Example: xenvdiff explain model.py:run colab.h5
+    """
+    from xenvdiff.api.rerunning import explain_capture
+    from xenvdiff.report.formats import render_json
+    from xenvdiff.report.reruns import render_explanation
+
+    job = shared.plain_job(target, arguments, env, cells, grad_of, device=device)
+    with progress_line(shared=True) as progress:
+        result = explain_capture(job, a, python or (), budget, progress)
+    print_result(render_json(result) if form is Format.json else render_explanation(result))
+    raise Exit(0 if result.matched else 1)

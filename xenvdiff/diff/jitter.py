@@ -1,0 +1,33 @@
+"""Judges differences against how far one ULP moves each tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xenvdiff.artifact.model import Manifest
+from xenvdiff.diff.row import Row
+
+# Flips at a kink are rare events, so a few draws underestimate how far they can reach.
+MARGIN = 10.0
+ENOUGH_DRAWS = 8
+
+
+def excuse_jitter(rows: Sequence[Row], a: Manifest, b: Manifest) -> None:
+    for row in rows:
+        sides = [
+            (m.jitter, record) for m, record in ((a, row.a), (b, row.b)) if m.jitter and record
+        ]
+        spreads = [jitter.varying.get(record.name) for jitter, record in sides if jitter and record]
+        if not spreads:
+            continue
+        row.jitter = max(spread.rel_l2 if spread else 0.0 for spread in spreads)
+        measured = row.measurement
+        if row.status != "different" or not measured or measured.nonfinite_disagree:
+            continue
+        # A steady factor is no rounding, however far rounding can reach.
+        shaped = row.has_pattern("factor", "offset", "transpose", "narrower")
+        # Nor is one wild element in a tensor whose overall error is small.
+        spiked = row.precision is not None and row.error <= row.precision.limit >= row.jitter
+        if not (shaped or spiked) and row.error <= MARGIN * row.jitter < float("inf"):
+            row.status, row.excuse, row.pattern = "rounding", "jitter", None
+            row.reason = f"one ULP moves it by {row.jitter:.1e} on one machine"

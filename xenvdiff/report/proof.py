@@ -1,0 +1,73 @@
+"""What float64 references and jitter add to a report, and tolerances that would pass."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+
+from xenvdiff.artifact.model import REFERENCE
+from xenvdiff.diff.comparison import Comparison
+from xenvdiff.diff.jitter import ENOUGH_DRAWS, MARGIN
+from xenvdiff.diff.reference import COMPARABLE, wrong_backwards
+from xenvdiff.report.model import Report
+
+_TOLERANCE_MARGIN = 4.0
+
+
+def proof_notes(comparison: Comparison) -> Iterator[str]:
+    yield from _reference_notes(comparison)
+    jitters = [manifest.jitter for manifest in (comparison.a, comparison.b) if manifest.jitter]
+    excused = [row for row in comparison.rows if row.excuse == "jitter"]
+    if excused:
+        blind = MARGIN * max(row.jitter or 0.0 for row in excused)
+        yield (
+            f"{len(excused):,} tensors pass only as amplified rounding. In them, this run could "
+            f"not have seen an error of up to {blind:.0e} unless it were a steady factor."
+        )
+    if jitters and sum(jitter.runs for jitter in jitters) < ENOUGH_DRAWS:
+        yield f"Flips are rare events: use --jitter {ENOUGH_DRAWS} or more."
+
+
+def _reference_notes(comparison: Comparison) -> Iterator[str]:
+    manifests = {"A": comparison.a, "B": comparison.b}
+    having = [side for side, manifest in manifests.items() if manifest.groups.get(REFERENCE)]
+    rows = [r for r in comparison.rows if r.differs and r.precision and not r.noise]
+    judged = [
+        (r, r.errors[0], r.errors[1])
+        for r in rows
+        if r.errors[0] is not None and r.errors[1] is not None
+    ]
+    if having and rows and not judged:
+        yield f"{having[0]}'s reference cannot judge the other side: capture both with --reference."
+    # A side whose backward is wrong is near its own, equally wrong, reference.
+    if not judged or any(wrong_backwards(manifest.run) for manifest in manifests.values()):
+        return
+    row, a, b = max(judged, key=lambda entry: entry[0].error)
+    figures = f"{row.name} is {a:.1e} from float64 in A, and {b:.1e} in B"
+    if row.status == "different" and (row.reference_gap or 0.0) > row.error / 10:
+        yield f"The sides differ in float64 too, by {row.reference_gap:.1e} " + (
+            f"in {row.name}: other mathematics or data, not precision."
+        )
+    elif all(r.precision and max(x, y) <= r.precision.limit for r, x, y in judged):
+        yield f"Both sides are as good as their dtype allows: {figures}."
+    elif max(a, b) <= COMPARABLE * min(a, b):
+        yield f"Neither side is clearly nearer: {figures}."
+    else:
+        yield f"{'A' if a < b else 'B'} is nearer: {figures}."
+
+
+def passing_tolerances(report: Report) -> tuple[str, list[str]]:
+    """The file that --tolerances reads, and the tensors that no tolerance can pass."""
+    table, beyond = {}, []
+    for tensor in report.tensors:
+        if tensor.max_abs is None or not math.isfinite(_TOLERANCE_MARGIN * tensor.max_abs):
+            beyond.append(tensor.name)
+        elif tensor.status != "identical":
+            # A summary gives only a lower bound on the largest gap, so allow for its norm too.
+            relative = (tensor.rel_l2 or 2.0**-20) if tensor.estimated else 0.0
+            bounds = {"rtol": relative, "atol": tensor.max_abs}
+            table[tensor.name] = {
+                k: float(f"{_TOLERANCE_MARGIN * v:.1e}") for k, v in bounds.items()
+            }
+    return json.dumps(table, indent=1), beyond
