@@ -21,10 +21,11 @@ def assess(case: Case) -> Assessment:
     names = (name for name in case.a.probes if "half_accumulation" in name)
     probe = case.probes(*names) or []
     sums = any(case.does(lib, "reduction", "matmul") is not False for lib in ("torch", "numpy"))
-    if not sums or row.has_pattern("region", "permuted", "permuted-rows", "signs", "unrelated"):
+    if row.has_pattern("region", "permuted", "permuted-rows", "signs", "unrelated"):
         return None
     narrow = next(filter(None, map(fits_narrower_type, case.failing[:3])), None)
-    if not (facts or (probe and in_16_bits)):
+    # A sum written as a loop shows no reduction; its narrow results must speak for it.
+    if not (facts or (probe and in_16_bits)) or not (sums or narrow):
         return None
     evidence = [*facts, *probe, gap(row)]
     summary = "the two sides keep their running sums in different types"

@@ -80,8 +80,8 @@ def compare_traces(a: Trace, b: Trace, results_differ: bool) -> TraceComparison:
     walk = _Walk(a, b)
     computing = [[n for n, call in enumerate(trace.calls) if call.outputs] for trace in (a, b)]
     # Scalar arguments tell `x * 2` from an inserted `x * 1.01`; what is left pairs without them.
-    for equal, *stretch in _aligned(a, b, computing, with_scalars=True):
-        for paired, in_a, in_b in [(True, *stretch)] if equal else _aligned(a, b, stretch, False):
+    for stretch in _aligned(a, b, computing, with_scalars=True):
+        for paired, in_a, in_b in [stretch] if stretch[0] else _aligned(a, b, stretch[1:], False):
             if paired:
                 for pair in zip(in_a, in_b, strict=True):
                     walk.pair(*pair)

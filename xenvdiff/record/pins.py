@@ -83,7 +83,7 @@ class Pins:
                 self._pinned["random draw"] += 1
             else:
                 self._missed[
-                    f"{operator.short_name} {list(result.shape)} (A has no draw of that shape and distribution)"
+                    f"{operator.short_name} {list(result.shape)} (A has no such draw)"
                 ] += 1
         elif operator.is_random and "dropout" in operator.name and not operator.is_draw:
             self._missed[f"{operator.short_name} (it draws inside its kernel)"] += 1
