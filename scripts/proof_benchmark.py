@@ -104,8 +104,9 @@ def jitter(folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["explain", "presets", "jitter"])
+    parts = {"explain": explain, "presets": presets, "jitter": jitter}
+    parser.add_argument("part", choices=parts)
     parser.add_argument("--keep", type=Path, help="the drift benchmark's captures")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        globals()[options.part](options.keep or Path(scratch))
+        parts[options.part](options.keep or Path(scratch))

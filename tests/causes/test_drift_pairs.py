@@ -1,7 +1,7 @@
 """The drift benchmark's quick subset, and the list of causes."""
 
 import pytest
-from drift.development import PAIRS
+from drift import development, held_out
 from drift.running import NotHere, Runner
 from drift.scoring import Score, score
 from support import ROOT, cli, refused
@@ -9,6 +9,7 @@ from support import ROOT, cli, refused
 import xenvdiff
 from xenvdiff.causes.registry import CAUSES
 
+PAIRS = [*development.PAIRS, *held_out.PAIRS]
 BY_NAME = {pair.name: pair for pair in PAIRS}
 
 
