@@ -63,3 +63,14 @@ def test_golden_captures_are_kept_updated_and_required():
     assert status == 1 and "DIFFERENT" in said
     status, said = run(None)
     assert status == 1 and "nothing was compared" in said
+
+
+def test_functions_that_work_in_place_are_compared_by_their_arguments():
+    def scale(factor):
+        def in_place(x):
+            x.mul_(factor)
+
+        return in_place
+
+    with pytest.raises(AssertionError, match=r"after\.x"):
+        xenvdiff.assert_same(scale(2), scale(3), args=(torch.ones(3),))

@@ -110,3 +110,40 @@ def test_resnet_under_jitter_is_rounding_unless_a_backward_is_wrong():
     report = xenvdiff.compare("a.h5", "c.h5")
     assert report.verdict == "different"
     assert "amplified-rounding" not in [cause.id for cause in report.causes]
+
+
+def test_draws_that_follow_a_tensors_dtype_are_the_same_in_the_reference():
+    write(
+        "t.py",
+        """
+        import torch
+        def run():
+            x = torch.linspace(0, 1, 64)
+            return torch.distributions.Normal(x, 1.0).rsample() * torch.rand(64, dtype=x.dtype)
+        """,
+    )
+    capture("t.py:run", "a.h5", "--reference", "--seed", "0")
+    assert xenvdiff.compare("a.h5", "a.h5").tensors[0].error_a < 1e-6
+
+
+def test_a_forward_without_a_slope_is_not_held_against_its_backward():
+    write(
+        "t.py",
+        """
+        import torch
+        class Through(torch.autograd.Function):
+            @staticmethod
+            def forward(context, x, forward):
+                return forward(x.detach())
+            @staticmethod
+            def backward(context, gradient):
+                return gradient, None
+        def in_float32(x):
+            return torch.from_numpy(x.numpy().astype("float32"))
+        def run():
+            x = torch.linspace(0.1, 7, 40).requires_grad_()
+            return Through.apply(x, torch.round) + Through.apply(x, in_float32)
+        """,
+    )
+    made = manifest(capture("t.py:run", "a.h5", "--reference"))
+    assert made.groups["reference"] and made.run.backward_errors == {}

@@ -229,7 +229,7 @@ def test_old_torch_is_pointed_to_watch():
 
 
 @pytest.mark.long
-def test_a_compiled_graph_is_still_compiled_and_is_a_gap():
+def test_a_compiled_graph_is_still_compiled_and_stays_unseen():
     write(
         "t.py",
         """
@@ -239,7 +239,7 @@ def test_a_compiled_graph_is_still_compiled_and_is_a_gap():
             return torch.compile(lambda x: (x.sin() * x).sum(1))(x).abs()
         """,
     )
-    capture("t.py:run", "a.h5", "--trace"), capture("t.py:run", "b.h5", "--trace", env=DEFAULT)
+    capture("t.py:run", "a.h5", "--trace", env=[f"TORCHINDUCTOR_CACHE_DIR={Path.cwd()}"])
     assert not manifest("a.h5").run.notes
     operators = {call.op for call in xenvdiff.load("a.h5").trace().calls if call.outputs}
     assert "aten.abs" in operators and "aten.sin" not in operators

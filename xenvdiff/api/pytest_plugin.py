@@ -31,7 +31,11 @@ class Golden:
         self.calls += 1
         path = Path(f"{self._stem}{f'~{self.calls}' if self.calls > 1 else ''}.h5")
         capturing = {name: options.pop(name) for name in _CAPTURE_OPTIONS if name in options}
-        function = subject if callable(subject) else lambda: subject
+        function = (
+            subject
+            if callable(subject) and ("args" in capturing or not hasattr(subject, "forward"))
+            else lambda: subject
+        )
         if self._update:
             path.parent.mkdir(parents=True, exist_ok=True)
         elif not path.exists():

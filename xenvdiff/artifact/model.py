@@ -146,6 +146,7 @@ class Usage(Model):
     compiled: bool = False
     devices: list[str] = []
     largest: Count = Field(default=0, description="Elements in the largest array seen")
+    longest_softmax: Count = 0
     words: list[str] | None = Field(default=None, description="Library names in the target's code")
 
 

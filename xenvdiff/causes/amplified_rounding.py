@@ -179,7 +179,7 @@ CAUSE = Cause(
     why="A value within rounding of zero passes a ReLU on one machine and not on the other. The "
     "output hardly moves, but that unit's whole gradient appears or vanishes.",
     size="About 1e-4 to 1e-2 in a deep ReLU network's gradients; any size after long training.",
-    confirm="Capture either side with `--jitter 8`. A difference within ten times what one ULP "
+    confirm="Capture either side with `--jitter 8`. A difference within reach of what one ULP "
     "does there is `rounding`, unless it is a steady factor.",
     fix="Compare losses and metrics, not single gradients or weights; or remove the rounding.",
     cost="Equal bits cost speed: see the cause named beside this one.",

@@ -77,7 +77,8 @@ def _hidden(case: Case, row: Row) -> Assessment:
         shown = _within_reach(row, coarsest)
         evidence.insert(0, f"only one side's autograd graph has {', '.join(one_sided)}")
     elif narrow:
-        shown = _within_reach(row, narrow[1].split()[0])
+        # Cancellation leaves few bits too, and one value can fit by chance.
+        shown = row.size >= 16 and _within_reach(row, narrow[1].split()[0])
         evidence.insert(0, f"{narrow[0]}'s values of {row.name} all fit {narrow[1]}")
     elif facts and _within_reach(row, "float32"):
         shown = False

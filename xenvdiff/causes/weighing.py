@@ -160,7 +160,7 @@ class _Scales:
         if self.case.failing:
             explained = self._strong("failures", "growth") or (self._grows and len(self.found) > 1)
         else:
-            explained = self._strong("rounding", "failures")
+            explained = self._strong("rounding", "failures", "growth")
         return Diagnosis(
             findings=[(CAUSES[i], self.found[i]) for i in sorted(self.found, key=rank)],
             ruled_out=[

@@ -5,11 +5,12 @@ from __future__ import annotations
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xenvdiff.artifact.dtypes import DTYPES
-from xenvdiff.artifact.model import Manifest, TensorRecord
+from xenvdiff.artifact.model import Manifest, Run, TensorRecord
 from xenvdiff.diff.judge import judge
-from xenvdiff.diff.precision import Precision
+from xenvdiff.diff.precision import Precision, main_device
 from xenvdiff.diff.row import Row
 
 # Noise lies between these multiples of eps, times a related tensor's size. The upper one is
@@ -17,12 +18,14 @@ from xenvdiff.diff.row import Row
 _NOISE_RANGE = (1e-4, 128.0)
 _LARGEST_NOISE = 0.03
 _LARGEST_RESIDUE = 2.0**-10
+_LARGEST_REACH = 2e-3
 _WEAK_COSINE = 0.99
 
 
 def reconsider(rows: Sequence[Row], a: Manifest, b: Manifest) -> None:
     if any(row.status == "different" for row in rows):
         _judge_python_floats(rows, [*a.tensors, *b.tensors])
+        _allow_for_long_softmax(rows, a.run, b.run)
         _excuse_inherited_factors(rows)
         _NoiseFinder([*a.tensors, *b.tensors]).mark(rows)
 
@@ -41,6 +44,37 @@ def _judge_python_floats(rows: Sequence[Row], records: Sequence[TensorRecord]) -
         if row.status == "different" and from_python and is_double and row.error < 1e-6:
             row.precision = Precision.of(DTYPES["float32"], "the run's tensors are float32")
             judge(row)
+
+
+def _allow_for_long_softmax(rows: Sequence[Row], a: Run, b: Run) -> None:
+    """A softmax over a vocabulary sums its terms in a few lanes, each a long running sum.
+
+    With another number of lanes its normaliser moves by hundreds of ULPs, and every gradient
+    behind it moves together. The usual limit stays wherever that has not happened.
+    """
+    lanes = [
+        (main_device(r), r.facts.get("cpu.capability"), r.facts.get("torch.version"))
+        for r in (a, b)
+    ]
+    gradients = [r for r in rows if r.measurement and r.precision and _may_be_gradient(r, a)]
+    if lanes[0] == lanes[1] or not gradients:
+        return
+    terms = max(a.usage.longest_softmax, b.usage.longest_softmax)
+    typical = statistics.median(row.error for row in gradients)
+    for row in gradients:
+        assert row.precision is not None
+        # The bound on a running sum's error, with eight lanes.
+        reach = min(terms / 8 * row.precision.eps, 10 * typical, _LARGEST_REACH)
+        if row.status == "different" and reach > row.precision.limit:
+            why = f"summed over a softmax of {terms:,}"
+            row.precision = replace(row.precision, why=why, reach=reach)
+            judge(row)
+
+
+def _may_be_gradient(row: Row, run: Run) -> bool:
+    """One that the target returned itself looks like any other result without a graph."""
+    returned = row.role == "output" and row.size > 1 and not row.sides[0].operator
+    return row.role == "gradient" or (returned and run.usage.backward_passes > 0)
 
 
 def _excuse_inherited_factors(rows: Sequence[Row]) -> None:

@@ -8,8 +8,15 @@ from xenvdiff.artifact.model import Manifest
 from xenvdiff.diff.row import Row
 
 # Flips at a kink are rare events, so a few draws underestimate how far they can reach.
-MARGIN = 10.0
+_MARGIN = 10.0
+# A spread that is already large does not come from one rare event, and gets less room.
+_LARGE_GAP, _NARROW_MARGIN = 0.03, 2.0
 ENOUGH_DRAWS = 8
+
+
+def reach(spread: float) -> float:
+    """The largest difference that a jitter of this spread excuses."""
+    return max(min(_MARGIN * spread, _LARGE_GAP), _NARROW_MARGIN * spread)
 
 
 def excuse_jitter(rows: Sequence[Row], a: Manifest, b: Manifest) -> None:
@@ -25,9 +32,9 @@ def excuse_jitter(rows: Sequence[Row], a: Manifest, b: Manifest) -> None:
         if row.status != "different" or not measured or measured.nonfinite_disagree:
             continue
         # A steady factor is no rounding, however far rounding can reach.
-        shaped = row.has_pattern("factor", "offset", "transpose", "narrower")
+        shaped = row.has_pattern("factor", "offset", "transpose", "narrower", "permuted-rows")
         # Nor is one wild element in a tensor whose overall error is small.
         spiked = row.precision is not None and row.error <= row.precision.limit >= row.jitter
-        if not (shaped or spiked) and row.error <= MARGIN * row.jitter < float("inf"):
+        if not (shaped or spiked) and row.error <= reach(row.jitter) < float("inf"):
             row.status, row.excuse, row.pattern = "rounding", "jitter", None
             row.reason = f"one ULP moves it by {row.jitter:.1e} on one machine"

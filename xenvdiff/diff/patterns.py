@@ -46,7 +46,7 @@ def fits_narrower_type(row: Row) -> tuple[str, str] | None:
     if row.size - record.statistics.zeros < 4 and max(bits.values()) - bits[side] < 12:
         return None
     for mantissa, name in _NARROWER_TYPES:
-        fits = mantissa - 3 <= bits[side] <= mantissa < max(bits.values()) - 2
+        fits = mantissa - 3 <= bits[side] <= mantissa < max(bits.values()) - 6
         if fits and DTYPES[record.dtype].mantissa > mantissa:
             return side, name
     return None

@@ -20,6 +20,7 @@ class Precision:
     name: str
     mantissa: int
     why: str | None = None  # if it is not simply the coarser stored dtype
+    reach: float = 0.0  # a wider limit, where the run is known to magnify its rounding
 
     @property
     def eps(self) -> float:
@@ -29,7 +30,7 @@ class Precision:
     def limit(self) -> float:
         """The largest relative L2 distance that counts as rounding."""
         if self.mantissa > 10:
-            return float(self.eps ** (2 / 3))
+            return max(float(self.eps ** (2 / 3)), self.reach)
         return self.eps * _EPS_ALLOWED.get(self.mantissa, 1.0) if self.mantissa else 0.5
 
     @classmethod

@@ -78,3 +78,12 @@ def result_size(node: Any) -> int | None:
             size *= int(length)
         return size
     return None
+
+
+def softmax_length(node: Any) -> int:
+    """How many terms a softmax sums over; 0 for other operators, and where torch does not say."""
+    with contextlib.suppress(Exception):
+        if "Softmax" in type(node).__name__:
+            shape, axis = node._input_metadata[0].shape, node._saved_dim
+            return int(shape[axis - 2**64 if axis >= 2**63 else axis])
+    return 0

@@ -88,7 +88,9 @@ class Session:
 
                 result = asyncio.run(result)
         self._variables = {**_users_variables(self._namespace), **keeper.local_variables()}
-        self._record(named_result(result), may_derive=True, is_call=True)
+        # A function that returns nothing works in place, and its arguments are its result.
+        named = {"after": arguments} if result is None and arguments else named_result(result)
+        self._record(named, may_derive=True, is_call=True)
         return list(arguments)
 
     def record_namespace(self, namespace: dict[str, Any], may_derive: bool) -> None:

@@ -28,7 +28,7 @@ class Usage:
         self._optimizers: set[str] = set()
         self._backward_passes = 0
         self._compiled = False
-        self._largest = 0
+        self._largest = self._longest_softmax = 0
         self.devices: set[str] = set()
         imports.after_import("torch", self._follow_torch)
 
@@ -89,6 +89,7 @@ class Usage:
             entry["elements"] += size
             entry["reduced"] = max(entry["reduced"], widest // size if size else 0)
             self._largest = max(self._largest, size, widest)
+            self._longest_softmax = max(self._longest_softmax, graphs.softmax_length(node))
             # A cast at the very end narrows nothing but its own result.
             self._graph_dtypes.update(graphs.result_dtype(parent) or "" for parent in parents)
         self._operators.update(seen)
@@ -141,6 +142,7 @@ class Usage:
             "compiled": self._compiled,
             "devices": sorted(self.devices - {"meta"}),
             "largest": self._largest,
+            "longest_softmax": self._longest_softmax,
             "words": None if words is None else public_words(words),
         }
 

@@ -152,7 +152,7 @@ def _headline(comparison: Comparison) -> str:
     rounded = [row for row in rows if row.status == "rounding"]
     if comparison.verdict == "rounding":
         precisions = [row.precision for row in rounded if row.precision]
-        coarsest = min(precisions, key=lambda precision: precision.mantissa, default=None)
+        coarsest = min(precisions, key=lambda precision: -precision.limit, default=None)
         if coarsest is None:
             return f"{len(rounded):,} of {total} have equal values in other dtypes."
         why = f" ({coarsest.why})" if coarsest.why else ""

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from xenvdiff.artifact.model import REFERENCE
 from xenvdiff.diff.comparison import Comparison
-from xenvdiff.diff.jitter import ENOUGH_DRAWS, MARGIN
+from xenvdiff.diff.jitter import ENOUGH_DRAWS, reach
 from xenvdiff.diff.reference import COMPARABLE, wrong_backwards
 from xenvdiff.report.model import Report
+from xenvdiff.report.wording import counted
 
 _TOLERANCE_MARGIN = 4.0
 
@@ -20,9 +21,9 @@ def proof_notes(comparison: Comparison) -> Iterator[str]:
     jitters = [manifest.jitter for manifest in (comparison.a, comparison.b) if manifest.jitter]
     excused = [row for row in comparison.rows if row.excuse == "jitter"]
     if excused:
-        blind = MARGIN * max(row.jitter or 0.0 for row in excused)
+        blind = reach(max(row.jitter or 0.0 for row in excused))
         yield (
-            f"{len(excused):,} tensors pass only as amplified rounding. In them, this run could "
+            f"{counted(len(excused), 'tensor')} passed as amplified rounding. There, this run could "
             f"not have seen an error of up to {blind:.0e} unless it were a steady factor."
         )
     if jitters and sum(jitter.runs for jitter in jitters) < ENOUGH_DRAWS:
@@ -45,7 +46,7 @@ def _reference_notes(comparison: Comparison) -> Iterator[str]:
         return
     row, a, b = max(judged, key=lambda entry: entry[0].error)
     figures = f"{row.name} is {a:.1e} from float64 in A, and {b:.1e} in B"
-    if row.status == "different" and (row.reference_gap or 0.0) > row.error / 10:
+    if row.precision and (row.reference_gap or 0.0) > max(row.error / 10, row.precision.limit):
         yield f"The sides differ in float64 too, by {row.reference_gap:.1e} " + (
             f"in {row.name}: other mathematics or data, not precision."
         )

@@ -48,6 +48,7 @@ class Job:
     settings: Mapping[str, str] = field(default_factory=dict)  # those that Python makes
     unset: Sequence[str] = ()
     widen: bool = False
+    narrow_draws: bool = False  # when widened, draw in float32 even where float64 is asked for
     jitter_seed: int = 0
 
     def __post_init__(self) -> None:
@@ -181,6 +182,7 @@ def _for_child(job: Job, folder: Path, summary: bool) -> dict[str, Any]:
         "pins": job.inputs_from and export_pins(job.inputs_from, folder, job.must_pin),
         "settings": job.settings,
         "widen": job.widen,
+        "narrow_draws": job.narrow_draws,
         "jitter_seed": job.jitter_seed,
         "operands": job.operands,
         "selection": job.selection._asdict(),

@@ -125,12 +125,13 @@ class _Reruns:
         if not self._is_steady("reference"):
             return
         try:
-            wide = self._run(
-                replace(self._pinned, widen=True), "the run in float64", self._writer.summary
-            )
+            wide = self._run_wide()
         except XenvdiffError as error:
             reason = str(error).split(". ")[0].partition(" ")[2]
             self._note(f"there is no reference: in float64 the target {reason}")
+            return
+        if wide is None:
+            self._note("there is no reference: in float64 the target draws other random numbers")
             return
         with wide:
             records = [r for r in wide.manifest.tensors if self._was_widened(r)]
@@ -138,6 +139,21 @@ class _Reruns:
             self._writer.describe(backward_errors=wide.manifest.run.backward_errors)
         if not records:
             self._note("there is no reference: no result comes from torch in a narrower type")
+
+    def _run_wide(self) -> Capture | None:
+        """The generators' last states show whether both runs drew alike."""
+
+        def states(capture: Capture) -> list[str]:
+            streams = capture.manifest.run.random.values()
+            return [stream.state for stream in streams if not stream.unseeded]
+
+        for narrow_draws in (False, True):
+            job = replace(self._pinned, widen=True, narrow_draws=narrow_draws)
+            wide = self._run(job, "the run in float64", self._writer.summary)
+            if states(wide) == states(self._kept):
+                return wide
+            wide.close()
+        return None
 
     def _was_widened(self, wide: TensorRecord) -> bool:
         own = self._kept.records.get(wide.name)

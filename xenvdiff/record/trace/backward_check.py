@@ -6,6 +6,7 @@ A wrong backward is as wrong in float64, so a reference alone would blame the si
 from __future__ import annotations
 
 import contextlib
+import math
 from collections import Counter
 from typing import Any, Callable
 
@@ -43,9 +44,9 @@ class BackwardChecker:
         self._busy = True
         # A function that cannot be run again, or in float64, is left unchecked.
         with contextlib.suppress(Exception):
-            error = max(self._error(call, args, place) for place in wanted)
+            errors = [self._error(call, args, place) for place in wanted]
             name = scrub(function.__name__)
-            if error == error:
+            for error in filter(math.isfinite, errors):
                 self.errors[name] = max(self.errors.get(name, 0.0), error)
         self._busy = False
 
@@ -64,16 +65,22 @@ class BackwardChecker:
         (gradient,) = torch.autograd.grad(objective(point), point, allow_unused=True)
         gradient = torch.zeros_like(point) if gradient is None else gradient
         step = _STEP * (float(point.detach().abs().mean()) or 1.0)
+
+        def slope(direction: Any, size: float) -> tuple[float, float]:
+            """With what float64 itself loses in the difference of two nearly equal numbers."""
+            ends = [float(objective(point + sign * size * direction).detach()) for sign in (1, -1)]
+            return (ends[0] - ends[1]) / (2 * size), 1e-14 * abs(ends[0]) / size
+
         gaps, sizes = [], [float(gradient.norm())]
         for salt in range(_DIRECTIONS):
             direction = (fixed_weights(point, 100 + salt) - 0.25).sign()
-            ends = [float(objective(point + sign * step * direction).detach()) for sign in (1, -1)]
-            slope = (ends[0] - ends[1]) / (2 * step)
-            # What float64 itself loses in the difference of two nearly equal numbers.
-            noise = 1e-14 * abs(ends[0]) / step
-            gaps.append(max(abs(slope - float((gradient * direction).sum())) - noise, 0.0))
-            sizes.append(abs(slope))
-        return float((sum(gap**2 for gap in gaps) / _DIRECTIONS) ** 0.5 / (max(sizes) or 1.0))
+            (near, noise), (far, _) = slope(direction, step), slope(direction, 3.7 * step)
+            # A forward that rounds, as to float32 or to integers, has no slope at this scale.
+            if not near or abs(near - far) > 1e-6 * max(abs(near), sizes[0]) + noise:
+                return float("nan")
+            gaps.append(max(abs(near - float((gradient * direction).sum())) - noise, 0.0))
+            sizes.append(abs(near))
+        return float((sum(gap**2 for gap in gaps) / _DIRECTIONS) ** 0.5 / max(sizes))
 
 
 def _copy(value: Any) -> Any:

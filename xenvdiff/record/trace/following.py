@@ -53,7 +53,7 @@ class OperatorFollower:
         if self._pins is not None:
             listeners.append(self._pins.draw)
         if self._job.get("widen"):  # last, since it makes the call itself
-            listeners.append(Widener(torch))
+            listeners.append(Widener(torch, self._job["narrow_draws"]))
             self._checker = BackwardChecker(torch)
         self._interceptor = Interceptor(torch, listeners, self._patches)
 

@@ -11,8 +11,8 @@ from .operators import Operator, each_tensor, storage_of, tensors_in
 
 
 class Widener:
-    def __init__(self, torch: Any) -> None:
-        self._torch = torch
+    def __init__(self, torch: Any, narrow_draws: bool) -> None:
+        self._torch, self._narrow_draws = torch, narrow_draws
         self._wide = dict.fromkeys((torch.float32, torch.float16, torch.bfloat16), torch.float64)
         self._wide[torch.complex64] = torch.complex128
         # By storage: the dtype that the plain run has there, and whether it holds given data.
@@ -68,12 +68,22 @@ class Widener:
     def _draw(self, operator: Operator, arguments: dict[str, Any], meant: Any) -> Any:
         """float64 has another stream, so draw as the plain run does and widen afterwards."""
 
+        def as_drawn(dtype: Any) -> Any:
+            # Asked for as `x.dtype`, float64 may be our own doing.
+            return (
+                self._torch.float32
+                if self._narrow_draws and dtype == self._torch.float64
+                else dtype
+            )
+
         def narrowed(tensor: Any) -> Any:
-            return tensor.to(self._meant_for(tensor)[0]) if _is_inexact(tensor) else tensor
+            return (
+                tensor.to(as_drawn(self._meant_for(tensor)[0])) if _is_inexact(tensor) else tensor
+            )
 
         narrow = {name: each_tensor(value, narrowed) for name, value in arguments.items()}
-        if meant is not None and narrow.get("dtype") == self._torch.float64:
-            narrow["dtype"] = meant  # randn_like(x, dtype=x.dtype)
+        if narrow.get("dtype") == self._torch.float64:
+            narrow["dtype"] = as_drawn(meant or narrow["dtype"])
         result = _written_back(operator, arguments, narrow, operator.function(**narrow))
         if not operator.written:
             return self._widened(result, given=True)
