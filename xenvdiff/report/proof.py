@@ -23,7 +23,7 @@ def proof_notes(comparison: Comparison) -> Iterator[str]:
     if excused:
         blind = reach(max(row.jitter or 0.0 for row in excused))
         yield (
-            f"{counted(len(excused), 'tensor')} passed as amplified rounding. There, this run could "
+            f"{counted(len(excused), 'tensor')} passed as amplified rounding. This run could "
             f"not have seen an error of up to {blind:.0e} unless it were a steady factor."
         )
     if jitters and sum(jitter.runs for jitter in jitters) < ENOUGH_DRAWS:
