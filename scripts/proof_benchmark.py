@@ -94,7 +94,7 @@ def jitter(folder: Path) -> None:
     target, a, b = f"{PRETRAINED}:resnet50", folder / "a.h5", folder / "b.h5"
     older = ["ATEN_CPU_CAPABILITY=default", "MKL_CBWR=COMPATIBLE", "ONEDNN_MAX_CPU_ISA=SSE41"]
     command("capture", target, "-o", a, "--jitter", 8)
-    for fault in (0, 0.2, 0.02, 0.005, 0.001):
+    for fault in (0, 0.2, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5):
         command("capture", target, "-o", b, *(f"--env={v}" for v in older), "--", fault)
         report = xenvdiff.compare(a, b)
         print(

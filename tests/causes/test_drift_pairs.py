@@ -29,7 +29,10 @@ def test_the_true_cause_is_first_and_no_innocent_one_is_believed(name, tmp_path)
 
 def test_a_bug_beside_other_threads_and_blas_is_unexplained(tmp_path):
     report = report_on(BY_NAME["bug-in-loss"], tmp_path)
-    assert (report.verdict, report.unexplained, report.causes) == ("different", True, [])
+    assert (report.verdict, report.unexplained) == ("different", True)
+    # This bug adds operators to the graph, which is worth a mention and proves nothing.
+    assert [(cause.id, cause.confidence) for cause in report.causes] == [("code", "possible")]
+    assert "blas" in [entry.id for entry in report.ruled_out]
     assert "Why: unexplained" in str(report) and "xenvdiff capture" in report.next_command
 
 
