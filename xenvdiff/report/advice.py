@@ -88,8 +88,7 @@ def _after_tracing(
     if origins and not pinned and (inputs_differ or any(o.call.generator for o in origins)):
         step = "These inputs or draws hide later origins. On B's machine, start from A's:"
         return step, _capture(comparison, ["--trace", "--inputs-from", a])
-    single = [n for n, o in enumerate(origins, 1) if o.kind == "operator" and o.scalars_agree]
-    if single[:1] == [1]:
+    if origins and origins[0].kind == "operator" and origins[0].scalars_agree:
         command = ["xenvdiff", "reproduce", _target(comparison), a, b, "-o", "repro.py"]
         return "For a small script that shows the first origin:", shlex.join(command)
     if origins and diagnosis.unexplained:

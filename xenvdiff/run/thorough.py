@@ -60,6 +60,7 @@ class _Reruns:
             self._untraced, inputs_from=job.inputs_from or kept.path, must_pin=False
         )
         self._path = kept.path.with_name("later.h5")
+        self._unseeded = any(stream.unseeded for stream in kept.manifest.run.random.values())
 
     def _run(self, job: Job, what: str, summary: bool) -> Capture:
         self._progress(what)
@@ -82,9 +83,8 @@ class _Reruns:
 
     def check_trace(self) -> None:
         changed = self._changes(self._untraced, "the run without tracing", summary=True)
-        run = self._kept.manifest.run
         names = ", ".join(row.name for row in changed[:3]) + (", ..." if changed[3:] else "")
-        if changed and not run.pins and any(stream.unseeded for stream in run.random.values()):
+        if changed and not self._kept.manifest.run.pins and self._unseeded:
             self._note(
                 "whether tracing changed the result is unknown: the run is unseeded; add --seed"
             )
@@ -100,15 +100,12 @@ class _Reruns:
                 spread.runs_differing += 1
         return repeats
 
-    def _is_steady(self, what: str) -> bool:
+    def _is_steady(self, what: str, needs_control: bool) -> bool:
         """Another run of a target that varies by itself would measure that instead."""
         if "torch.version" not in self._kept.manifest.run.facts:
             self._note(f"there is no {what}: it works on torch operators, and the target has none")
             return False
-        if (
-            not any(stream.unseeded for stream in self._kept.manifest.run.random.values())
-            and what == "reference"
-        ):
+        if not needs_control:
             return True
         changed = self._changes(self._pinned, f"the control run for the {what}", summary=True)
         varying = next((row for row in changed if row.status != "rounding"), None)
@@ -117,12 +114,12 @@ class _Reruns:
         return varying is None
 
     def add_jitter(self, draws: int) -> None:
-        if self._is_steady("jitter"):
+        if self._is_steady("jitter", needs_control=True):
             jobs = [replace(self._pinned, jitter_seed=seed) for seed in range(1, draws + 1)]
             self._writer.jitter = self.spread(jobs, "jitter")
 
     def add_reference(self) -> None:
-        if not self._is_steady("reference"):
+        if not self._is_steady("reference", needs_control=self._unseeded):
             return
         try:
             wide = self._run_wide()

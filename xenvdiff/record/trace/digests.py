@@ -50,13 +50,13 @@ class Digests:
         if tensor.is_quantized:
             return self._digest(tensor.dequantize())
         if tensor.is_sparse:
-            return _hash(
+            return short_hash(
                 f"{self._digest(tensor._indices())}{self._digest(tensor._values())}".encode()
             )
         if tensor.layout != self._torch.strided:
             return self._digest(tensor.to_dense())
         if tensor.numel() * tensor.element_size() < _LARGE:
-            return _hash(tensor_bytes(tensor).payload)
+            return short_hash(tensor_bytes(tensor).payload)
         read = tensor_bytes(tensor)
         # numpy or a Triton kernel can write behind our back; a quick sum of the words shows that.
         size = read.payload.nbytes
@@ -65,7 +65,7 @@ class Digests:
         view = tensor.storage_offset(), size, None if is_dense else (tensor.shape, tensor.stride())
         cached = self._cached.setdefault(storage_of(tensor), {})
         if cached.get(view, (None,))[0] != check:
-            cached[view] = check, _hash(read.payload)
+            cached[view] = check, short_hash(read.payload)
         return cached[view][1]
 
     def sketch(self, tensor: Any) -> list[float]:
@@ -92,5 +92,5 @@ def _is_large_transpose(tensor: Any) -> bool:
     return bool(tensor.numel() * tensor.element_size() >= _LARGE and tensor.t().is_contiguous())
 
 
-def _hash(data: Any) -> str:
+def short_hash(data: Any) -> str:
     return hashlib.sha256(data).hexdigest()[:12]

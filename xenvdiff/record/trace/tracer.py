@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import threading
 from typing import Any, Callable
 
 from ..channel import Sink
-from ..convert import convert, is_tensor
+from ..convert import convert, is_tensor, tensor_bytes
 from ..privacy import fingerprint
-from .digests import Digests
+from .digests import Digests, short_hash
 from .operators import ALLOCATORS, Operator, tensors_in
 from .places import Place, Places
 
@@ -101,8 +100,8 @@ class Tracer:
         if not operator.uses_generator(arguments):
             return ""
         with contextlib.suppress(Exception):
-            read = convert(generator_of(self._torch, arguments).get_state())
-            return hashlib.sha256(read.payload).hexdigest()[:12]
+            state = generator_of(self._torch, arguments).get_state()
+            return short_hash(tensor_bytes(state).payload)
         return "unknown"
 
     def _keep_draw(self, key: str, drawn: Any) -> None:
@@ -136,7 +135,7 @@ def generator_of(torch: Any, arguments: dict[str, Any]) -> Any:
 
 
 def _short(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+    return short_hash(text.encode())
 
 
 def _strides(tensors: list[Any]) -> str:
@@ -153,5 +152,5 @@ def _scalars(arguments: dict[str, Any]) -> str:
         plain = isinstance(value, (int, float, complex)) or type(value).__module__ == "torch"
         return repr(value) if plain and not is_tensor(value) else ""
 
-    given = (f"{n}={text(v)}" for n, v in arguments.items() if n not in _PLACEMENT and text(v))
-    return _short(" ".join(given))
+    texts = {name: text(value) for name, value in arguments.items() if name not in _PLACEMENT}
+    return _short(" ".join(f"{name}={shown}" for name, shown in texts.items() if shown))
