@@ -104,6 +104,11 @@ class Operator:
             self.is_random and arguments.get("dropout_p", 0 if "attention" in self.name else 1) != 0
         )
 
+    def draws_mask(self, arguments: dict[str, Any]) -> bool:
+        """True for a GPU's dropout, which returns its result and the mask that it drew."""
+        is_dropout = self.short_name == "native_dropout" and arguments.get("train") is not False
+        return is_dropout and 0 < arguments["p"] < 1
+
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         return {**dict(zip(self.argument_names, args)), **kwargs}
 

@@ -16,7 +16,7 @@ from ..modules import is_module
 from ..tensors import is_tensor
 from .digests import Digests
 from .operators import Operator
-from .tracer import draw_key
+from .tracer import draw_key, mask_key
 
 
 class Pins:
@@ -80,17 +80,23 @@ class Pins:
         digests = list(map(Digests(loaded("torch")).digest, read)) if read else []
         result = run()
         if operator.is_draw and result.device.type != "meta":
-            waiting = self._draws.get((draw_key(operator, arguments, digests), tuple(result.shape)))
-            if waiting:
-                result.copy_(_read_tensor(waiting.popleft()))
-                self._pinned["random draw"] += 1
-            else:
-                self._missed[
-                    f"{operator.short_name} {list(result.shape)} (A has no such draw)"
-                ] += 1
-        elif operator.is_random and "dropout" in operator.name and not operator.is_draw:
+            self._replace(result, draw_key(operator, arguments, digests), operator)
+        elif operator.draws_mask(arguments):
+            values, mask = result
+            if self._replace(mask, mask_key(arguments), operator):
+                values.copy_(arguments["input"] * mask * (1 / (1 - arguments["p"])))
+        elif operator.uses_generator(arguments) and not operator.is_draw:
             self._missed[f"{operator.short_name} (it draws inside its kernel)"] += 1
         return result
+
+    def _replace(self, drawn: Any, key: str, operator: Operator) -> bool:
+        waiting = self._draws.get((key, tuple(drawn.shape)))
+        if not waiting:
+            self._missed[f"{operator.short_name} {list(drawn.shape)} (A has no such draw)"] += 1
+            return False
+        drawn.copy_(_read_tensor(waiting.popleft()))
+        self._pinned["random draw"] += 1
+        return True
 
     def describe(self, streams: Mapping[str, Any]) -> dict[str, Any]:
         missed = [text + (f" x{n}" if n > 1 else "") for text, n in self._missed.items()]

@@ -69,6 +69,8 @@ class Tracer:
             )
             if operator.is_draw and outputs:
                 self._keep_draw(draw_key(operator, arguments, before), outputs[0])
+            elif operator.draws_mask(arguments):
+                self._keep_draw(mask_key(arguments), outputs[1])
         return result
 
     def _count_steps(self, inputs: list[Any], backward: bool) -> None:
@@ -119,6 +121,12 @@ def draw_key(operator: Operator, arguments: dict[str, Any], input_digests: list[
     """Equal for draws from one distribution: another spread or probability is the user's change."""
     distribution = {name: value for name, value in arguments.items() if name != "dtype"}
     return f"{operator.short_name}.{_short(_scalars(distribution) + ''.join(input_digests))}"
+
+
+def mask_key(arguments: dict[str, Any]) -> str:
+    """That of the draw with which a CPU makes the same dropout. torch leaves a default out."""
+    kept = 1 - arguments["p"]
+    return f"bernoulli_.{_short(_scalars({} if kept == 0.5 else {'p': kept}))}"
 
 
 def generator_of(torch: Any, arguments: dict[str, Any]) -> Any:
