@@ -152,3 +152,51 @@ def test_bad_options_get_one_message_before_any_run():
     }.items():
         assert said in refused("investigate", "work.py", "--b", options)
     assert not Path("log").exists()
+
+
+@pytest.mark.usefixtures("forked_torch")
+def test_weights_that_were_never_loaded_are_confirmed_as_inputs():
+    source = """
+        import sys, torch
+        def run():
+            torch.manual_seed(0)
+            saved = torch.nn.Linear(8, 8).state_dict(prefix="".join(sys.argv[1:]))
+            net = torch.nn.Linear(8, 8)
+            net.load_state_dict(saved, strict=False)
+            return {"net": net, "y": net(torch.ones(8)).detach()}
+    """
+    result = cli_json("investigate", write("w.py", source) + ":run", "--b", "-- model.", status=1)
+    assert [cause["id"] for cause in result["causes"]][:1] == confirmed(result) == ["inputs"]
+
+
+@pytest.mark.parametrize(
+    ("listing", "is_order"), [("sorted(names, reverse=is_b)", True), ("names[is_b:][:8]", False)]
+)
+def test_only_the_same_strings_are_taken_for_another_order(listing, is_order):
+    source = f"""
+        import os, numpy as np
+        names, is_b = [f"scan {{n}}" for n in range(9)], "MARK" in os.environ
+        def run():
+            chosen = {listing}
+            return np.array([float(name[-1]) for name in chosen[:4]]) ** 2
+    """
+    result = cli_json("investigate", write("w.py", source) + ":run", "--b", "--env MARK=1")
+    assert ("data-order" in [cause["id"] for cause in result["causes"]]) == is_order
+    assert ("data-order" in confirmed(result)) == is_order
+
+
+@pytest.mark.usefixtures("forked_torch")
+@pytest.mark.parametrize(("dtype", "verdict"), [("bfloat16", "rounding"), ("float32", "different")])
+def test_logits_that_were_cast_up_keep_their_precision(dtype, verdict):
+    source = f"""
+        import sys, torch
+        def run():
+            torch.manual_seed(0)
+            net = torch.nn.Linear(64, 64).to(torch.{dtype}).requires_grad_(False)
+            x = torch.randn(8, 64) * (1 + 1e-3 * len(sys.argv) * torch.randn(8, 64))
+            return net(x.to(net.bias)).bfloat16().float()
+    """
+    target = write("w.py", source) + ":run"
+    for name, words in (("a.h5", ()), ("b.h5", ("more",))):
+        cli("capture", target, "-o", name, "--", *words)
+    assert xenvdiff.compare("a.h5", "b.h5").tensors[0].status == verdict

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import capture, cli_json, write
+from support import capture, cli, cli_json, write
 
 HEAD = """
 import hashlib, sys
@@ -94,3 +94,17 @@ def test_the_bits_are_those_of_a_plain_run(body):
     capture("work.py", "a.h5")
     assert Path("bits.txt").read_text() == plain
     assert cli_json("show", "a.h5")["trail"]["steps"] >= 6
+
+
+@pytest.mark.usefixtures("forked_torch")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "y = torch.nested.nested_tensor([data[0], data[1, :2]]).tanh().to_padded_tensor(0.0)",
+        "y = encoder(data, src_key_padding_mask=(torch.arange(4) > 2).expand(6, 4))",
+    ],
+)
+def test_nested_tensors_print_no_stack(line):
+    layers = "nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, batch_first=True), 1).eval()"
+    write("work.py", f"{HEAD}encoder = {layers}\ntorch.set_grad_enabled(False)\n{line}")
+    assert "RecordFunction" not in cli("capture", "work.py", "-o", "a.h5").stderr

@@ -17,6 +17,8 @@ from xenvdiff.vocabulary.operators import OperatorKind as Kind
 _EPS_ALLOWED = {10: 4.0, 7: 3.0}
 # Each has a switch, and a probe, for computing float32 in fewer bits.
 PRODUCTS = (Kind.MATMUL, Kind.CONVOLUTION, Kind.RNN)
+_SIXTEEN_BITS = {DTYPES[name].mantissa: DTYPES[name] for name in ("bfloat16", "float16")}
+_FEWEST_TO_FIT = 16  # fewer values may have few bits by chance
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ def run_precision(a: Run, b: Run) -> Precision:
 
 class Provenance(Protocol):
     gave_python_floats: bool
+    mantissas: set[int]  # of the types that its statements wrote
 
     def bits(self, record: TensorRecord) -> int | None: ...
 
@@ -129,6 +132,8 @@ class WorkingPrecision:
         bits = max(filter(None, seen), default=None)
         if stored.name == "float64" and _came_from_float32(a, b):
             stored = Precision.of(DTYPES["float32"], "the values fit it exactly")
+        elif narrow := self._cast_up_from(a, b, stored):
+            stored = Precision.of(narrow, "both sides computed in it, and the values fit it")
         elif a.library == b.library == "python" and (
             bits <= 23 if bits else self._gave_python_floats
         ):
@@ -144,10 +149,22 @@ class WorkingPrecision:
             return stored
         return min(stored, self._shared, key=lambda p: p.mantissa) if self._shared.why else stored
 
+    def _cast_up_from(self, a: TensorRecord, b: TensorRecord, stored: Precision) -> DType | None:
+        """As a language model's logits are: every value has a 16-bit type's bits, and no more."""
+        bits = a.statistics.bits
+        narrow = _SIXTEEN_BITS.get(bits) if bits == b.statistics.bits < stored.mantissa else None
+        if narrow is None or a.size < _FEWEST_TO_FIT or _are_whole(a, b) or not self._provenances:
+            return None
+        return narrow if all(bits in seen.mantissas for seen in self._provenances) else None
+
 
 def _came_from_float32(*records: TensorRecord) -> bool:
     """True for doubles that fit float32, as from `.item()`, unless they are whole numbers."""
     figures = [record.statistics for record in records]
-    whole = all(float(x or 0).is_integer() for s in figures for x in (s.sum, s.min, s.max))
     fit = all(s.bits <= 23 and (not s.peak or 2.0**-126 < s.peak < 2.0**128) for s in figures)
-    return fit and not (whole and all(s.peak < 2**23 for s in figures))
+    return fit and not (_are_whole(*records) and all(s.peak < 2**23 for s in figures))
+
+
+def _are_whole(*records: TensorRecord) -> bool:
+    figures = (record.statistics for record in records)
+    return all(float(x or 0).is_integer() for s in figures for x in (s.sum, s.min, s.max))

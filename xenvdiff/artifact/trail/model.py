@@ -39,6 +39,7 @@ class Value(NamedTuple):
     whole: int | None
     text: int
     sketch: Annotated[Items[Number], Field(max_length=9)]
+    unordered_text: int = 0  # also where it was not recorded
 
 
 class Pass(NamedTuple):

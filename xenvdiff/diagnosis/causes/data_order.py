@@ -25,8 +25,11 @@ def observe(case: Case) -> Observations:
             else Differs([line])
         )
         yield Says(fix="Give the loader a seeded generator of its own, and sort file lists.")
-    elif case.fails and case.site.parting and case.site.parting.is_reordered:
-        yield Differs([f"{case.site.place} gives as many strings, but not the same sequence"])
+    elif case.fails and case.site.parting and case.site.parting.has_same_strings:
+        line = f"{case.site.place} gives the same strings in another order"
+        # Sorting by scores that differ gives another order too.
+        by_scores = any(value.differs and not value.is_exact for value in case.site.parting.reads)
+        yield Differs([line]) if by_scores else Acts(line)
     if row.pattern and row.has_pattern("permuted-rows", "permuted"):
         line = f"{row.name}: {row.pattern.text}"
         # Periodic values can look shuffled, but then they did not part by being moved.
@@ -40,7 +43,8 @@ CAUSE = Cause(
     observe=observe,
     level=Level.GIVEN,
     looks_for="The first failing tensor holds the same rows in another order, the runs part "
-    "where a folder is listed, or the steps get other batches that add up to the same.",
+    "where a folder is listed or strings change places, or the steps get other batches that add up "
+    "to the same.",
     why="`os.listdir` and `glob` return names in the file system's order, and loader workers "
     "interleave an iterable data set by their number.",
     size="As large as the values row by row; the last bits for a mean over all rows.",

@@ -33,15 +33,7 @@ def observe(case: Case) -> Observations:
         )
     elif steps and "batch" in steps.what and not steps.same_data:
         yield Differs([f"the batch differs at step {steps.jump:,}"])
-    is_untouched = row.role == "parameter" and (
-        row.name.startswith("step.0.") or not case.is_training
-    )
-    if (
-        (row.role == "input" or is_untouched)
-        and row.values_differ
-        and not row.has_pattern("transpose")
-        and (case.fails or not case.site.parting)
-    ):
+    if differs_before_arithmetic(case):
         line = f"{gap(row)}, before any arithmetic on it"
         # If a statement made it, that statement's cause is the answer.
         yield (
@@ -49,6 +41,16 @@ def observe(case: Case) -> Observations:
             if case.fails and not (case.site.parting or case.facts("code.*"))
             else Differs([line])
         )
+
+
+def differs_before_arithmetic(case: Case) -> bool:
+    row = case.row
+    is_untouched = row.role == "parameter" and (
+        row.name.startswith("step.0.") or not case.is_training
+    )
+    is_other = row.values_differ and not row.has_pattern("transpose")
+    is_given = row.role == "input" or is_untouched
+    return is_given and is_other and (case.fails or not case.site.parting)
 
 
 CAUSE = Cause(

@@ -26,6 +26,7 @@ class Provenance:
     def __init__(self, trail: Trail) -> None:
         self._found: dict[tuple[int, str], int] = {}
         self.gave_python_floats = False  # from arrays of float32 or narrower
+        self.mantissas = {_own_bits(value) for record in trail.records for value in record.writes}
         by_name: dict[tuple[str, str], int] = {}
         by_digest: dict[int, int] = {}
         in_callees: dict[int, int] = {}

@@ -65,6 +65,12 @@ class Parting:
         return any(v.a.text != v.b.text and v.a.shape == v.b.shape for v in self.writes)
 
     @property
+    def has_same_strings(self) -> bool:
+        """True if it wrote the very same strings on both sides, in another order."""
+        texts = [(v.a, v.b) for v in self.writes if v.a.text != v.b.text]
+        return bool(texts) and all(0 != a.unordered_text == b.unordered_text for a, b in texts)
+
+    @property
     def allocates(self) -> bool:
         return any(map(OperatorKind.ALLOCATION.includes, self.calls))
 

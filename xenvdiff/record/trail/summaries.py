@@ -38,6 +38,7 @@ class Summary(NamedTuple):
     whole: int | None  # of all the elements; None if they were not all read
     text: int  # sixteen bits, of the text inside it
     sketch: list[float]
+    unordered_text: int = 0  # sixteen bits that the order of its strings does not change
 
 
 class _Leaf(NamedTuple):
@@ -52,7 +53,7 @@ class _Contents:
     def __init__(self, value: Any, with_numbers: bool) -> None:
         self.arrays: list[tuple[Any, Array]] = []
         self.numbers: list[Any] = []
-        self.text = self.nodes = 0
+        self.text = self.unordered_text = self.nodes = 0
         self.complete, self.is_library = True, False
         self.devices: set[str] = set()
         self._seen: set[int] = set()
@@ -65,9 +66,10 @@ class _Contents:
         if kind in _PLAIN:
             self.numbers += [value] * (plain and not is_clock_reading(value))
         elif kind is str:
-            self.text = (
-                zlib.crc32(value.encode("utf-8", "replace"), self.text + 1) if plain else self.text
-            )
+            if plain:
+                encoded = value.encode("utf-8", "replace")
+                self.text = zlib.crc32(encoded, self.text + 1)
+                self.unordered_text += zlib.crc32(encoded)
         elif depth > _DEEPEST or self.nodes > _MOST_NODES:
             self.complete = False
         elif (
@@ -177,7 +179,8 @@ class Summariser:
         is_usable = leaves and all(map(math.isfinite, sketch))
         digits = "{:.17g}" if "float" in dtypes or "float64" in dtypes else "{:.10g}"
         sketch = [float(digits.format(x)) for x in sketch] if is_usable else []
-        return Summary(kind, dtype, shape, digest, whole, contents.text & 0xFFFF, sketch)
+        text, unordered = contents.text & 0xFFFF, contents.unordered_text % 0xFFFF
+        return Summary(kind, dtype, shape, digest, whole, text, sketch, unordered)
 
     def _leaf(self, value: Any, array: Array, step: int, hashed: bool, fresh: bool) -> _Leaf:
         size, key = functools.reduce(operator.mul, array.shape, 1), None

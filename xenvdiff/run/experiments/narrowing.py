@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from xenvdiff.diagnosis.cause import Level
+from xenvdiff.diagnosis.causes.inputs import differs_before_arithmetic
 from xenvdiff.diagnosis.causes.registry import CAUSES
+from xenvdiff.diagnosis.evidence import Case
 from xenvdiff.diagnosis.grade import Diagnosis, diagnose
 from xenvdiff.diff.comparison import Comparison
 from xenvdiff.run.experiments.differences import Difference
@@ -74,20 +76,30 @@ def name_cause(
             evidence = _imitate(within, without[1], run)
         if evidence.proofs:
             return evidence
-    believed = diagnose(comparison, evidence.in_vain).believed
-    first = next((f.cause for f in believed if f.cause.level is not Level.BESIDE), None)
+    diagnosis = diagnose(comparison, evidence.in_vain)
+    first = next((f.cause for f in diagnosis.believed if f.cause.level is not Level.BESIDE), None)
     # Another machine or device changes too much at once to confirm what was seen to act.
     is_narrow = not difference.touches("host", "device")
     if first and is_narrow and not (difference.cause and first.last_bits):
         evidence.proofs[first.id] = f"{shown}, and brings this with it"
-    fallback = "device" if difference.touches("device") else difference.cause
-    jump = comparison.partings[1]
-    reads_it = jump is not None and "os.environ" in jump.other_givens
-    if not (first or fallback) and (reads_it or difference.touches("arguments")):
-        fallback = "hyperparameter"
-    if fallback:
-        evidence.proofs[fallback] = shown
+    own = "device" if difference.touches("device") else difference.cause
+    if not (first or own) and is_narrow and any(row.differs for row in comparison.rows):
+        own = _what_it_changed(difference, comparison, diagnosis)
+    if own:
+        evidence.proofs[own] = shown
     return evidence
+
+
+def _what_it_changed(difference: Difference, comparison: Comparison, diagnosis: Diagnosis) -> str:
+    """The cause that an option stands for, by what came out otherwise before any computation."""
+    present, jump = {finding.cause.id for finding in diagnosis.findings}, comparison.partings[1]
+    if difference.touches("python"):
+        is_library = "library-version" in present and "python-version" not in present
+        return "library-version" * is_library
+    if differs_before_arithmetic(Case(comparison)):
+        return "inputs"
+    reads_it = jump is not None and "os.environ" in jump.other_givens
+    return "hyperparameter" * (reads_it or difference.touches("arguments"))
 
 
 def _may_be_a_setting(comparison: Comparison) -> bool:

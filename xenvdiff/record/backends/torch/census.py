@@ -17,6 +17,8 @@ from ...trail.statements import Statement
 _MOST_EVENTS, _LONGEST_WATCH = 20_000, 1.0  # the second is in seconds, for one statement
 _MOST_MODULE_CALLS, _MOST_SHAPES = 500, 3
 _HOOK_KEY = -2
+# A nested tensor has no plain shape. Asked for one, the profiler prints a C++ stack.
+_NESTING = "nested_tensor as_nested_tensor nested_tensor_from_jagged narrow masked_select"
 
 
 class Census:
@@ -26,6 +28,7 @@ class Census:
         self._thread, self._events, self._module_calls = threading.get_ident(), 0, 0
         self._since: float | None = None
         self._watched: list[Statement] = []
+        self._with_shapes = True
         self.operators: dict[str, dict[str, Any]] = {}
         self.by_statement: dict[int, list[str]] = {}
         self.is_available = self._open = hasattr(self._api, "_enable_profiler_legacy")
@@ -36,6 +39,8 @@ class Census:
         ):
             for name in ("__enter__", "_prepare_trace", "_start_trace"):
                 patches.observe(kind, name, before=self.close)
+        for name in _NESTING.split():
+            patches.observe(loaded("torch.nested"), name, before=self._forgo_shapes)
 
     def begin(self, statement: Statement) -> None:
         self.stop()
@@ -55,7 +60,7 @@ class Census:
 
     def _start(self) -> None:
         autograd = self._torch.autograd
-        settings = [autograd.ProfilerState.CPU, True, False, False, False, False]
+        settings = [autograd.ProfilerState.CPU, self._with_shapes, False, False, False, False]
         experimental = getattr(
             getattr(self._torch._C, "_profiler", self._api), "_ExperimentalConfig", None
         )
@@ -67,9 +72,17 @@ class Census:
         else:
             self._since, self._hooks[_HOOK_KEY] = time.monotonic(), self._count_module_call
 
-    def _count_module_call(self, *_: Any) -> None:
+    def _forgo_shapes(self, *_: Any, **__: Any) -> None:
+        was_running, self._with_shapes = self._with_shapes and self._since is not None, False
+        if was_running and threading.get_ident() == self._thread:
+            self.stop()
+            self._start()
+
+    def _count_module_call(self, module: Any, *_: Any) -> None:
         """Library code can run for long within one statement."""
         if not being_compiled():
+            if vars(module).get("use_nested_tensor") and not module.training:
+                self._forgo_shapes()
             self._module_calls += 1
             self.tick(self._module_calls % _MOST_MODULE_CALLS == 0)
 
