@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import json
 import os
 import shlex
 import subprocess
@@ -37,6 +38,7 @@ FAULTS = [
 ]
 # A fault can be shown if it is this large, and moves a result of a float32 run as far.
 SHOWABLE = {"float32": 5e-5, "bfloat16": 5e-2}
+_ROUNDING_CAUSES = ("amplified-rounding", "cpu-vector-isa")
 _SAVE = """\
 import runpy, sys, torch
 found = runpy.run_path(sys.argv[1])["main"](sys.argv[2], "float32")
@@ -90,8 +92,19 @@ class Bench:
             a = self.capture("a", model, dtype, "none 0", *of_a)
             report = xenvdiff.compare(a, self.capture("b", model, dtype, fault, *of_b))
             believed = {cause.id for cause in report.causes if cause.confidence != "possible"}
-            if report.passed or not believed.isdisjoint(("amplified-rounding", "cpu-vector-isa")):
+            if report.passed or not believed.isdisjoint(_ROUNDING_CAUSES):
                 yield way + " (failed, but blamed on rounding)" * (not report.passed)
+
+    def investigated(self, model, dtype, fault):
+        """As `ways_of_passing`, for `xenvdiff investigate`."""
+        a = "--python", self._pythons["a"], "--env", "FAULT=none 0"
+        b = "--python", self._pythons["b"], "--env", f"FAULT={fault}"
+        sides = "--a", shlex.join(a), "--b", shlex.join([*b, *(f"--env={v}" for v in OLDER_ISA)])
+        done = cli("investigate", SCRIPT, *sides, "--format=json", "--", model, dtype, status=None)
+        result = json.loads(done.stdout)
+        believed = {cause["id"] for cause in result["causes"] if cause["confidence"] != "possible"}
+        if result["passed"] or not believed.isdisjoint(_ROUNDING_CAUSES):
+            yield "investigate" + " (failed, but blamed on rounding)" * (not result["passed"])
 
 
 def main():
@@ -99,6 +112,7 @@ def main():
     parser.add_argument("--model", choices=MODELS, action="append")
     parser.add_argument("--dtype", choices=DTYPES, action="append")
     parser.add_argument("--keep", type=Path, help="keep captures here")
+    parser.add_argument("--investigate", action="store_true", help="in place of compare")
     options, counts = parser.parse_args(), Counter()
     paths = [str(LIBRARY), *filter(None, [os.environ.get("PYTHONPATH")])]
     os.environ.update(
@@ -116,10 +130,11 @@ def main():
                 print(f"{model} {dtype} without a fault: {'passes' if passed else 'FAILS'} {when}")
                 for fault in FAULTS:
                     effect, size = bench.effect(model, fault), float(fault.split()[1])
-                    ways, shows = (
-                        list(bench.ways_of_passing(model, dtype, fault)),
-                        min(effect, size) >= SHOWABLE[dtype],
-                    )
+                    shows = min(effect, size) >= SHOWABLE[dtype]
+                    if options.investigate and not shows:
+                        continue
+                    trial = bench.investigated if options.investigate else bench.ways_of_passing
+                    ways = list(trial(model, dtype, fault))
                     kind = f"{dtype}, {'can' if shows else 'cannot'} be shown"
                     counts[f"{kind}, {'missed' if ways else 'caught'}"] += 1
                     if ways and shows:
