@@ -166,11 +166,17 @@ class Capture(Mapping[str, Array]):
     def raw_chunks(self, blob: Blob) -> Iterator[Array]:
         return self._container.chunks(blob)
 
-    def chunks(self, record: TensorRecord, numbers: range | None = None) -> Iterator[Array]:
+    def chunks(self, record: TensorRecord) -> Iterator[Array]:
         """The stored values in order, a MiB at a time."""
         assert record.data is not None
         stored = DTYPES[record.dtype].stored
-        return (chunk.view(stored) for chunk in self._container.chunks(record.data, numbers))
+        return (chunk.view(stored) for chunk in self._container.chunks(record.data))
+
+    def blocks(self, record: TensorRecord, numbers: range, room: Array) -> Iterator[Array]:
+        """The values of those chunks, read into `room`. Trust them only when the last is read."""
+        assert record.data is not None
+        stored = DTYPES[record.dtype].stored
+        return (block.view(stored) for block in self._container.blocks(record.data, numbers, room))
 
     def stacked(self, records: Sequence[TensorRecord]) -> Array:
         """Small tensors of one dtype and size, a row each."""

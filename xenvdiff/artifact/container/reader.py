@@ -82,6 +82,26 @@ class ContainerReader:
         for number in range(len(blob.checksums)) if numbers is None else numbers:
             yield np.frombuffer(self._checked(blob, number), np.uint8)
 
+    def blocks(self, blob: Blob, numbers: range, room: Array) -> Iterator[Array]:
+        """Those pieces again, cut to the size of `room`, which each block may overwrite.
+
+        A block stays in the CPU's cache. Damage is raised only after a piece's last block.
+        """
+        self._check_cover(blob)
+        start = None if blob.dataset == _HELD else self._place(blob).get("offset")
+        if start is None or not hasattr(os, "preadv"):
+            for chunk in self.chunks(blob, numbers):
+                yield from (chunk[n : n + room.size] for n in range(0, chunk.size, room.size))
+            return
+        for number in numbers:
+            digest, end = xxhash.xxh3_64(), min(blob.size, (number + 1) * CHUNK)
+            for at in range(number * CHUNK, end, room.size):
+                block = room[: end - at]
+                self._read_into(block, start + blob.offset + at)
+                digest.update(block.data)
+                yield block
+            self._check_sum(blob, number, digest.hexdigest())
+
     def read_small(self, blob: Blob) -> bytes:
         self._check_cover(blob)
         return self._checked(blob, 0)
@@ -92,9 +112,12 @@ class ContainerReader:
 
     def _checked(self, blob: Blob, number: int) -> bytes:
         chunk = self._unchecked(blob, number)
-        if checksum(chunk) != blob.checksums[number]:
-            raise self._source.damage("stored bytes do not match their checksum")
+        self._check_sum(blob, number, checksum(chunk))
         return chunk
+
+    def _check_sum(self, blob: Blob, number: int, found: str) -> None:
+        if found != blob.checksums[number]:
+            raise self._source.damage("stored bytes do not match their checksum")
 
     def locate(self, blob: Blob) -> None:
         if blob.dataset not in self._places and blob.dataset != _HELD:
@@ -102,16 +125,19 @@ class ContainerReader:
                 if blob.dataset not in self._places:
                     self._places.update(self.ask("locate", blob.dataset, CHUNK)[0])
 
-    def _unchecked(self, blob: Blob, number: int) -> bytes:
-        if blob.dataset == _HELD:
-            return self._held[blob.offset][number * CHUNK : (number + 1) * CHUNK]
+    def _place(self, blob: Blob) -> dict[str, Any]:
         self.locate(blob)
         place = self._places[blob.dataset]
         shared = blob.size <= LARGEST_PACKED and "offset" in place
         end = blob.offset + blob.size
         if end > place["size"] or not (shared or blob.size == place["size"]):
             raise self._source.damage(f"dataset {blob.dataset} is not the size that it should be")
-        size = min(CHUNK, blob.size - number * CHUNK)
+        return place
+
+    def _unchecked(self, blob: Blob, number: int) -> bytes:
+        if blob.dataset == _HELD:
+            return self._held[blob.offset][number * CHUNK : (number + 1) * CHUNK]
+        place, size = self._place(blob), min(CHUNK, blob.size - number * CHUNK)
         if "offset" in place:
             return self._read(place["offset"] + blob.offset + number * CHUNK, size)
         offset, stored_size, compressed = place["chunks"][number]
@@ -131,7 +157,18 @@ class ContainerReader:
                 self._file.seek(offset)
                 return self._file.read(size)
         except OSError as error:
-            raise self._source.damage(f"the disk cannot read it ({error.strerror})") from None
+            raise self._unreadable(error) from None
+
+    def _read_into(self, block: Array, offset: int) -> None:
+        try:
+            is_inside = offset + block.size <= self.status.st_size
+            if not is_inside or os.preadv(self._file.fileno(), [block.data], offset) < block.size:
+                raise self._source.damage("it is cut short")
+        except OSError as error:
+            raise self._unreadable(error) from None
+
+    def _unreadable(self, error: OSError) -> XenvdiffError:
+        return self._source.damage(f"the disk cannot read it ({error.strerror})")
 
     def _inflate(self, stored: bytes) -> bytes:
         # HDF5's own filter would inflate a chunk to any size.

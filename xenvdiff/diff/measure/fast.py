@@ -13,7 +13,7 @@ from xenvdiff.artifact.model import TensorRecord
 from xenvdiff.artifact.reader import Capture
 from xenvdiff.diff.measure import workers
 from xenvdiff.diff.measure.general import Fit, Measurement, fit_factor
-from xenvdiff.diff.measure.large import LONG_BLOCK, FloatMeter, IntegerMeter, Totals, max_ulps
+from xenvdiff.diff.measure.large import LONG_BLOCK, FloatMeter, IntegerMeter, Totals, max_ulps, scratch
 from xenvdiff.diff.measure.tolerance import Tolerance
 from xenvdiff.progress import Progress, quietly
 from xenvdiff.vocabulary.dtypes import DTYPES, Array, DType
@@ -107,8 +107,7 @@ def _stretch(captures: tuple[Capture, Capture], pair: Pair, numbers: range) -> T
         assert record.data is not None
         each = DTYPES[record.dtype].itemsize // narrowest
         own = range(len(record.data.checksums))[numbers.start * each : numbers.stop * each]
-        for chunk in capture.chunks(record, own):
-            yield from (chunk[n : n + LONG_BLOCK] for n in range(0, chunk.size, LONG_BLOCK))
+        return capture.blocks(record, own, scratch(DTYPES[record.dtype].stored).view(np.uint8))
 
     is_finite, start = not a.statistics.infinities, numbers.start * CHUNK // narrowest
     meter = IntegerMeter(dtypes[0]) if dtypes[0].exact else FloatMeter(dtypes, tolerance, is_finite)

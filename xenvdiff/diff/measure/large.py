@@ -30,7 +30,7 @@ class Totals:
     within_tolerance: bool = True
 
 
-def _scratch(dtype: DTypeLike) -> Array:
+def scratch(dtype: DTypeLike) -> Array:
     """A block that starts on a cache line, which makes vector stores half again as fast."""
     size = LONG_BLOCK * np.dtype(dtype).itemsize
     room = np.empty(size + 64, np.uint8)
@@ -41,7 +41,14 @@ def long_dot(x: Array, y: Array) -> float:
     whole = x.size - x.size % _DOT_LENGTH
     parts = x[:whole].reshape(-1, 1, _DOT_LENGTH) @ y[:whole].reshape(-1, _DOT_LENGTH, 1)
     rest = float(x[whole:] @ y[whole:]) if whole < x.size else 0.0
-    return float(np.add.reduce(parts, None, np.float64)) + rest
+    return float(sum(parts.ravel().tolist())) + rest
+
+
+def _peak_place(values: Array) -> int:
+    """The first of the largest in size. `argmax` takes half as long as `max`, and needs no `abs`."""
+    high, low = int(values.argmax()), int(values.argmin())
+    above, below = values.item(high), -values.item(low)
+    return high if (above, low) > (below, high) else low
 
 
 def max_ulps(a: Array, b: Array) -> Array:
@@ -57,7 +64,7 @@ class Widener:
     """Gives a block as float32, or wider. numpy's own casts from 16 bits take ten times as long."""
 
     def __init__(self, dtype: DType) -> None:
-        self._dtype, self._out = dtype, _scratch(np.int32)
+        self._dtype, self._out = dtype, scratch(np.int32)
 
     def __call__(self, raw: Array, keep_infinities: bool = True) -> Array:
         name = self._dtype.name
@@ -88,7 +95,7 @@ class FloatMeter:
         self._dtypes, self._tolerance, self._is_finite = dtypes, tolerance, is_finite
         self._wideners, self._is_mixed = [Widener(d) for d in dtypes], dtypes[0] != dtypes[1]
         self._coarse, self.totals = int(dtypes[1].mantissa < dtypes[0].mantissa), Totals()
-        self._d = _scratch(f"f{max(4, *(d.itemsize for d in dtypes))}")
+        self._d = scratch(f"f{max(4, *(d.itemsize for d in dtypes))}")
         self._steps = self._d.view(np.int32 if self._is_mixed else f"i{dtypes[0].itemsize}")
 
     def add(self, raw_a: Array, raw_b: Array, start: int) -> None:
@@ -98,7 +105,7 @@ class FloatMeter:
         else:
             x, y, shift = raw_a.view(self._steps.dtype), raw_b.view(self._steps.dtype), 0
         steps = np.subtract(x, y, out=self._steps[: x.size])
-        ulps = max(int(steps.max()), -int(steps.min()))
+        ulps = abs(steps.item(_peak_place(steps)))
         if not (ulps or self._is_mixed):
             return
         # Between values of opposite signs, this difference wraps to a large one.
@@ -124,8 +131,9 @@ class FloatMeter:
         if self._dtypes[self._coarse].mantissa > 23:  # the stored statistics are no finer
             totals.d_dot_a += long_dot(d, np.nan_to_num(a, posinf=0.0, neginf=0.0))
             totals.d_sum += float(d.sum())
-        if (largest := max(float(d.max()), -float(d.min()))) > d.dtype.type(totals.max_abs):
-            self._note_worst(a, b, d, start)
+        largest = abs(d.item(place := _peak_place(d)))
+        if (gap := abs(b.item(place) - a.item(place))) > totals.max_abs:
+            totals.max_abs, totals.worst = gap, start + place
         if (
             (rule := self._tolerance)
             and totals.within_tolerance
@@ -146,27 +154,22 @@ class FloatMeter:
             fine = fine * (1 / _HALF_SCALE)
         return self._wideners[self._coarse].bits(coarse), fine.view(np.int32), 23 - dtype.mantissa
 
-    def _note_worst(self, a: Array, b: Array, d: Array, start: int) -> None:
-        place = int(np.abs(d, out=d).view(f"i{d.itemsize}").argmax())
-        if (gap := abs(float(b[place]) - float(a[place]))) > self.totals.max_abs:
-            self.totals.max_abs, self.totals.worst = gap, start + place
-
 
 class IntegerMeter:
     def __init__(self, dtype: DType) -> None:
         self._native, self.totals = dtype.native, Totals()
-        self._high, self._low = _scratch(self._native), _scratch(self._native)
-        self._wide = _scratch(np.float32 if dtype.itemsize < 4 else np.float64)
+        self._high, self._low = scratch(self._native), scratch(self._native)
+        self._wide = scratch(np.float32 if dtype.itemsize < 4 else np.float64)
 
     def add(self, raw_a: Array, raw_b: Array, start: int) -> None:
         totals, a, b = self.totals, raw_a.view(self._native), raw_b.view(self._native)
         high, wide = np.maximum(a, b, out=self._high[: a.size]), self._wide[: a.size]
         high -= np.minimum(a, b, out=self._low[: a.size])
         gaps = high.view(f"u{a.itemsize}")
-        if largest := int(gaps.max()):
+        if largest := gaps.item(place := int(gaps.argmax())):
             if largest > totals.max_ulp:
                 totals.max_ulp, totals.max_abs = largest, float(largest)
-                totals.worst = start + int(gaps.argmax())
+                totals.worst = start + place
             totals.mismatched += (count := int(np.count_nonzero(gaps)))
             if largest > 1:
                 wide[...] = gaps
