@@ -117,7 +117,7 @@ class Dataflow:
 
     def _note(self, scope: Scope, name: str, marks: Marks) -> None:
         seen = self._ever.setdefault(scope.node, {})
-        seen[name] = m.either(seen.get(name, marks), marks) if name in seen else marks
+        seen[name] = m.either(seen[name], marks) if name in seen else marks
 
     # ---- Statements
 

@@ -115,9 +115,8 @@ def access_of(node: ast.AST) -> Access | None:
     if isinstance(node, ast.Name):
         return (node.id,)
     if isinstance(node, (ast.Attribute, ast.Call)):
-        is_attribute = isinstance(node, ast.Attribute)
         inner = access_of(node.value if isinstance(node, ast.Attribute) else node.func)
-        return inner and (*inner, getattr(node, "attr", "") if is_attribute else CALLED)
+        return inner and (*inner, getattr(node, "attr", CALLED))
     return None
 
 

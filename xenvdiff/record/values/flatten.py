@@ -10,14 +10,12 @@ from ...vocabulary.facts import Mark
 from ..backend import Item, backends
 from .array_likes import array_parts, has_mixed_columns, is_array_like, labels_of
 from .clocks import is_clock_reading, is_timing
-from .containers import is_mapping, named_parts, named_result, parts_of
+from .containers import is_mapping, parts_of
 from .convert import is_number_dtype
 from .lists import NumberList, as_column, as_number_list, is_table
-from .naming import is_code, is_optimizer_state, join, key_names
+from .naming import is_optimizer_state, join, key_names
 from .objects import Opening, Unread, is_config
 from .text import Text
-
-__all__ = ["Reading", "flatten", "is_code", "join", "named_parts", "named_result"]
 
 MAX_DEPTH = 32
 _PLAIN_NUMBERS = (bool, int, float, complex)
