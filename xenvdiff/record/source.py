@@ -1,4 +1,4 @@
-"""Digests of the user's code, and the numerical words in it. The text itself is never recorded."""
+"""Digests of the user's code, which say whether it differs without holding its text."""
 
 from __future__ import annotations
 
