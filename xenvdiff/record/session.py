@@ -114,7 +114,7 @@ class Session:
             "function": source.digest_function(function),
             "constants": source.digest_constants(inner),
         }
-        self.tell(facts={f"code.{part}": digest or "unknown" for part, digest in digests.items()})
+        self.tell(facts={f"code.{part}": digest or UNKNOWN for part, digest in digests.items()})
         code, result = getattr(inner, "__code__", None), None
         self.observe(code)
         try:

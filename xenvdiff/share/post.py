@@ -16,6 +16,7 @@ from xenvdiff.render.wording import sum_text
 from xenvdiff.results.overview import Overview
 from xenvdiff.results.report import Report
 from xenvdiff.text import counted
+from xenvdiff.vocabulary.facts import UNKNOWN, UNSET
 
 Carrier = Literal["zip", "paste", None]
 LONGEST_POST = 30_000  # Stack Overflow's limit; Discourse allows 32,000
@@ -41,9 +42,7 @@ def _fitted(blocks: Callable[[Room], Iterator[str]]) -> str:
 def comparison_post(report: Report, a: Run, b: Run) -> str:
     """The report, then the versions and the CPU that both sides share."""
     known = ((key, a.facts.get(key)) for key in _HEADLINE_FACTS.split())
-    shared = [
-        (k, v) for k, v in known if v == b.facts.get(k) and v not in (None, "unknown", "none")
-    ]
+    shared = [(k, v) for k, v in known if v == b.facts.get(k) and v not in (None, UNKNOWN, "none")]
 
     def blocks(room: Room) -> Iterator[str]:
         yield from report_blocks(report, room)
@@ -57,7 +56,7 @@ def capture_post(overview: Overview) -> str:
     results = sorted(overview.tensors, key=lambda tensor: tensor.role == "output")[::-1]
     facts, keys = overview.environment, f"{_HEADLINE_FACTS} {_MORE_FACTS}".split()
     keys += [key for key in facts if key.startswith(("env.", "given.", "package."))]
-    known = [key for key in keys if facts.get(key) not in (None, "unknown", "unset", "none")]
+    known = [key for key in keys if facts.get(key) not in (None, UNKNOWN, UNSET, "none")]
     notes = [*overview.contradictions, *overview.notes]
 
     def blocks(room: Room) -> Iterator[str]:

@@ -15,7 +15,7 @@ import threading
 import types
 from typing import Any, Iterator
 
-from ...vocabulary.facts import Topic
+from ...vocabulary.facts import UNKNOWN, Topic
 from .. import source
 from ..backends.torch.steps import StepLimitReached
 from ..ownership import set_target
@@ -129,7 +129,7 @@ def run_notebook(session: Session, job: dict[str, Any]) -> None:
 
 def _tell_code(session: Session, digest: str | None, path: str | None) -> None:
     imported = source.digest_imported_modules(path)
-    session.tell(facts={"code.file": digest or "unknown", "code.imported": imported})
+    session.tell(facts={"code.file": digest or UNKNOWN, "code.imported": imported})
 
 
 def _new_main(**names: Any) -> dict[str, Any]:
