@@ -50,6 +50,16 @@ def is_users_module(module: Any) -> bool:
     return names.get("__name__") == "__main__" or (isinstance(path, str) and is_users_file(path))
 
 
+def is_users_class(kind: type) -> bool:
+    return is_users_module(sys.modules.get(kind.__module__))
+
+
+def users_namespaces() -> list[dict[str, Any]]:
+    """Those of the user's loaded modules. sitecustomize and usercustomize are the machine's."""
+    own = (vars(module) for module in list(sys.modules.values()) if is_users_module(module))
+    return [names for names in own if "customize" not in names.get("__name__", "")]
+
+
 def top_package(path: str) -> tuple[str, str]:
     """The folder from which a file is imported, and its outermost package or its own name."""
     folder, name = os.path.split(path)

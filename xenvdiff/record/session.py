@@ -25,7 +25,7 @@ from .facts.variables import misspelt_variables, variable_facts
 from .frames import FrameKeeper, users_variables
 from .layers import Layers
 from .observing import TrailRecorder
-from .ownership import is_users_file, is_users_module, set_target
+from .ownership import is_users_file, set_target, users_namespaces
 from .process.channel import Sink
 from .process.imports import ImportWatcher
 from .process.patches import Patches
@@ -279,8 +279,7 @@ class Session:
 
 def _imported_packages(namespace: dict[str, Any], named: set[str]) -> set[str]:
     names = set(named)
-    modules = list(sys.modules.values()) if namespace.get("__name__") else []
-    own = [vars(m) for m in modules if is_users_module(m) and "customize" not in m.__name__]
+    own = users_namespaces() if namespace.get("__name__") else []
     for value in [value for each in (namespace, *own[:200]) for value in list(each.values())]:
         if is_code(value):
             is_module = isinstance(value, types.ModuleType)

@@ -6,13 +6,12 @@ import contextlib
 import hashlib
 import inspect
 import io
-import sys
 import textwrap
 import tokenize
 import types
 from typing import Any, Iterable
 
-from .ownership import is_users_file, is_users_module
+from .ownership import is_users_class, is_users_file, is_users_module, users_namespaces
 from .process.privacy import fingerprint
 
 # Stored captures of functions count our own `__main__` among the modules, with this digest.
@@ -47,11 +46,7 @@ def digest_file(path: str) -> str | None:
 
 def digest_imported_modules(main_file: str | None) -> str:
     """One digest over the user's own modules that are loaded, the target's file aside."""
-    paths = {
-        vars(module).get("__file__")
-        for module in list(sys.modules.values())
-        if is_users_module(module) and "customize" not in vars(module).get("__name__", "")
-    }
+    paths = {names.get("__file__") for names in users_namespaces()}
     files = [path for path in paths if path and path != main_file and path.endswith(".py")]
     digests = [digest_file(path) if is_users_file(path) else _OUR_MAIN for path in files]
     return digest_text("\n".join(sorted(d for d in digests if d)))
@@ -96,8 +91,7 @@ def _held_code(value: Any) -> list[Any]:
     if kind in (staticmethod, classmethod, types.MethodType):
         return [value.__func__]
     if issubclass(kind, type):
-        own = is_users_module(sys.modules.get(value.__module__))
-        return [*vars(value).values(), *value.__bases__] if own else []
+        return [*vars(value).values(), *value.__bases__] if is_users_class(value) else []
     if kind in (dict, list, tuple) and len(value) < 100:
         return [part for part in (value.values() if kind is dict else value) if callable(part)]
     return [kind]
@@ -126,9 +120,8 @@ def digest_constants(function: Any) -> str | None:
 def _is_routine(value: Any) -> bool:
     """True for a function, and for a class that holds no constants of the user's."""
     if isinstance(value, type):
-        own = is_users_module(sys.modules.get(value.__module__))
         named = (part for name, part in vars(value).items() if not name.startswith("_"))
-        return not own or all(map(inspect.isroutine, named))
+        return not is_users_class(value) or all(map(inspect.isroutine, named))
     return inspect.isroutine(value)
 
 

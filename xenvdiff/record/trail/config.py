@@ -7,9 +7,8 @@ import re
 import sys
 from typing import Any
 
-from ..ownership import is_users_module
+from ..ownership import is_users_class
 from ..peeking import attributes_of
-from ..process.imports import loaded
 from ..process.privacy import conceal, conceal_number
 
 _MOST_FACTS = 200
@@ -38,7 +37,7 @@ class Config:
     def note(self, value: Any) -> bool:
         """True if the value is a config object."""
         kind = type(value)
-        names = {c.__name__ for c in kind.__mro__ if not is_users_module(loaded(c.__module__))}
+        names = {c.__name__ for c in kind.__mro__ if not is_users_class(c)}
         if not names & {"Namespace", "TrainingArguments"}:
             return False
         for name, entry in attributes_of(value).items():

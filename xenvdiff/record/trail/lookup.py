@@ -6,7 +6,7 @@ import types
 from typing import Any, Sequence
 
 from ..facts.packages import public_package
-from ..ownership import is_users_module
+from ..ownership import is_users_class, is_users_module
 from ..peeking import attributes_of, peekers
 from ..process.imports import loaded
 from .statements import CALLED, Access
@@ -54,7 +54,7 @@ def called_name(scopes: Sequence[Any], access: Access) -> str | None:
     ):  # a user's subclass stands for the library class that has the method
         method = rest[0] if rest else "__init__" if owner is value else "forward"
         having = next((c for c in owner.__mro__ if method in vars(c)), owner)
-        owner = having if is_users_module(loaded(owner.__module__)) else owner
+        owner = having if is_users_class(owner) else owner
     name = _public_path(owner, look_up(scopes, followed[:-1])[1] if followed[1:] else None)
     return name and (name if name.startswith("unlisted") else ".".join([name, *rest]))
 

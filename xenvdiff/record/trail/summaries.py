@@ -12,9 +12,8 @@ import weakref
 import zlib
 from typing import Any, NamedTuple, Sequence
 
-from ..ownership import is_users_module
+from ..ownership import is_users_class
 from ..peeking import Array, attributes_of, peekers
-from ..process.imports import loaded
 from ..values.clocks import is_clock_reading, is_timing
 from .budget import Budget
 from .frames import pandas_kind, pandas_parts
@@ -123,7 +122,7 @@ class _Contents:
         package = str(kind.__module__).partition(".")[0]
         if issubclass(kind, (type, types.ModuleType, types.FunctionType)) or package in _CLOSED:
             return [], False
-        self.is_library |= not is_users_module(loaded(kind.__module__))
+        self.is_library |= not is_users_class(kind)
         names = attributes_of(value)
         return [names[name] for name in sorted(map(str, names)) if name[0] != "_"], False
 

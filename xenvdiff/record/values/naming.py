@@ -9,8 +9,7 @@ import types
 from collections import Counter
 from typing import Any, Container
 
-from ..ownership import is_users_module
-from ..process.imports import loaded
+from ..ownership import is_users_class
 from ..process.privacy import fingerprint, scrub_key
 
 
@@ -25,7 +24,7 @@ def is_code(value: Any) -> bool:
 
 
 def is_users_object(value: Any) -> bool:
-    return is_users_module(loaded(type(value).__module__))
+    return is_users_class(type(value))
 
 
 def is_record(value: Any) -> bool:
