@@ -9,7 +9,7 @@ from collections import Counter
 from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 from .backend import backends
-from .peeking import peekers
+from .peeking import is_safe_to_look
 from .process.channel import Sink
 from .process.privacy import scrub_key
 from .trail.lookup import look_up
@@ -57,7 +57,7 @@ class Layers:
         return not (self._is_closed or is_full) and self._statements < _MOST_STATEMENTS
 
     def _can_look(self) -> bool:
-        return self.is_open and not self._muted and all(peeker.is_safe() for peeker in peekers())
+        return self.is_open and not self._muted and is_safe_to_look()
 
     @contextlib.contextmanager
     def left_out(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import operator
 import os
 from typing import Any, Callable, NamedTuple
 
@@ -22,6 +23,10 @@ class Array(NamedTuple):
     sample: Callable[[int], Any]  # every nth element in row-major order, as a numpy array
     memory: Any = None  # all its bytes, where they can be read in place
     version: Any = None  # changes when its library knows of a write
+
+    @property
+    def size(self) -> int:
+        return functools.reduce(operator.mul, self.shape, 1)
 
 
 class Peeker:
@@ -58,6 +63,10 @@ def peekers() -> list[Peeker]:
     """Those whose library has finished loading."""
     modules = ((peeker, loaded(peeker.library)) for peeker in _all_peekers())
     return [p for p, m in modules if m and not getattr(m.__spec__, "_initializing", False)]
+
+
+def is_safe_to_look() -> bool:
+    return all(peeker.is_safe() for peeker in peekers())
 
 
 def attributes_of(value: Any) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import contextlib
 import functools
-import operator
 import os
 import random
 import re
@@ -15,7 +14,7 @@ from typing import Any, Callable
 
 from ...vocabulary.facts import Mark
 from ..backend import backends
-from ..peeking import peekers
+from ..peeking import is_safe_to_look, peekers
 from ..process.imports import loaded
 from .budget import Budget
 from .config import Config
@@ -90,7 +89,7 @@ class Observer:
         self, frame: Any, file: SourceFile, statement: Statement, when: Any
     ) -> Observation | None:
         try:
-            if all(peeker.is_safe() for peeker in peekers()):
+            if is_safe_to_look():
                 return self._begin(frame, Observation(file, statement, when))
         except Exception:  # an odd value costs one record, and never the user's run
             self.failures += 1
@@ -99,7 +98,7 @@ class Observer:
     def finish(self, frame: Any, seen: Observation, returned: Any, step: int) -> None:
         self._restore_print()
         try:
-            if all(peeker.is_safe() for peeker in peekers()):
+            if is_safe_to_look():
                 self._finish(frame, seen, returned, step)
         except Exception:
             self.failures += 1
@@ -251,4 +250,4 @@ def _state_of(value: Any) -> int | None:
 
 def _is_small(value: Any) -> bool:
     array = next(filter(None, (peeker.array(value) for peeker in peekers())), None)
-    return array is None or functools.reduce(operator.mul, array.shape, 1) <= 1 << 16
+    return array is None or array.size <= 1 << 16

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import collections
-import functools
 import itertools
 import math
-import operator
 import types
 import weakref
 import zlib
@@ -150,7 +148,7 @@ class Summariser:
         self._budget.spend(nodes=contents.nodes + len(numbers) // 4, arrays=len(arrays))
         if not (arrays or numbers or contents.text):
             return None
-        sizes = [functools.reduce(operator.mul, array.shape, 1) for _, array in arrays]
+        sizes = [array.size for _, array in arrays]
         most = _SAMPLE if len(arrays) <= 4 else _SAMPLE_OF_PART
         hashed = 4 * sum(sizes) <= _LARGEST_HASHED
         leaves = [
@@ -182,7 +180,7 @@ class Summariser:
         return Summary(kind, dtype, shape, digest, whole, text, sketch, unordered)
 
     def _leaf(self, value: Any, array: Array, step: int, hashed: bool, fresh: bool) -> _Leaf:
-        size, key = functools.reduce(operator.mul, array.shape, 1), None
+        size, key = array.size, None
         if size >= _SMALLEST_CACHED:
             # numpy, and torch through `.data`, write unannounced; a few elements show most of that.
             key = array.version, array.shape, step, array.sample(size // 61 | 1).tobytes()

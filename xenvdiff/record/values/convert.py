@@ -10,11 +10,13 @@ from ..backend import Converted, backends
 from .lists import NumberList
 from .text import Text
 
+PLAIN_NUMBERS = (bool, int, float, complex)
+
 
 def convert(value: Any) -> Converted:
     if isinstance(value, (NumberList, Text)):
         return value.convert()
-    if type(value) in (bool, int, float, complex):
+    if type(value) in PLAIN_NUMBERS:
         return _convert_number(value)
     return next(backend for backend in backends() if backend.is_array(value)).convert(value)
 

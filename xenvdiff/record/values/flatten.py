@@ -11,14 +11,13 @@ from ..backend import Item, backends
 from .array_likes import array_parts, has_mixed_columns, is_array_like, labels_of
 from .clocks import is_clock_reading, is_timing
 from .containers import is_mapping, parts_of
-from .convert import is_number_dtype
+from .convert import PLAIN_NUMBERS, is_number_dtype
 from .lists import NumberList, as_column, as_number_list, is_table
 from .naming import is_optimizer_state, join, key_names
 from .objects import Opening, Unread, is_config
 from .text import Text
 
 MAX_DEPTH = 32
-_PLAIN_NUMBERS = (bool, int, float, complex)
 _INNER = (Mark.OPTIONAL, Mark.NEW)
 
 
@@ -67,7 +66,7 @@ class _Walk:
 
     def _read(self, name: str, value: Any, parents: tuple[int, ...]) -> list[Item]:
         reading = self._reading
-        if type(value) in _PLAIN_NUMBERS:
+        if type(value) in PLAIN_NUMBERS:
             return [Item(name, value, self._role)]
         for backend in backends():
             own = backend.items(name, value, self._role)

@@ -8,7 +8,7 @@ from typing import Any, Container, Iterable, List, Tuple
 
 from ..backend import backends
 from ..process.imports import loaded
-from .convert import is_number_dtype
+from .convert import PLAIN_NUMBERS, is_number_dtype
 from .lists import as_number_list
 from .naming import has_librarys_keys, is_code, join, key_names
 
@@ -25,7 +25,6 @@ _HOW_TO_RUN = {
     *("n_jobs", "verbose", "num_workers", "pin_memory", "prefetch_factor", "persistent_workers"),
     *("timeout", "is_deepspeed_enabled"),
 }
-_NUMBERS = (bool, int, float, complex)
 
 
 class Unread:
@@ -78,7 +77,7 @@ def _plain_numbers(value: Any) -> Any:
         return value
     if type(value) in (list, tuple):
         return value if as_number_list(list(value), short_too=True) else None
-    return value if type(value) in _NUMBERS else None
+    return value if type(value) in PLAIN_NUMBERS else None
 
 
 class Opening:
@@ -97,7 +96,7 @@ class Opening:
         return found
 
     def _search(self, value: Any, depth: int) -> Parts:
-        if value is None or type(value) in (*_NUMBERS, str, bytes):
+        if value is None or type(value) in (*PLAIN_NUMBERS, str, bytes):
             return []
         self._nodes += 1
         if id(value) in self._seen or self._nodes > _MOST_NODES or depth > _DEEPEST:
