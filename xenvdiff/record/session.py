@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import os
 import sys
 import time
 import types
@@ -25,7 +24,7 @@ from .facts.variables import misspelt_variables, variable_facts
 from .frames import FrameKeeper, users_variables
 from .layers import Layers
 from .observing import TrailRecorder
-from .ownership import is_users_file, set_target, users_namespaces
+from .ownership import is_users_file, users_namespaces
 from .process.channel import Sink
 from .process.imports import ImportWatcher
 from .process.patches import Patches
@@ -143,8 +142,7 @@ class Session:
     def observe(self, code: types.CodeType | None) -> None:
         """Starts the trail, for a function whose file is the main one."""
         if code is not None and is_users_file(code.co_filename) and self._owns_trail:
-            set_target(code.co_filename)
-            self.trail.sources.main_path = os.path.realpath(code.co_filename)
+            self.trail.sources.set_main(code.co_filename)
         self.trail.start()
 
     def _end_observing(self) -> None:

@@ -76,8 +76,7 @@ def _run_as_main(session: Session, path: str, names: dict[str, Any]) -> None:
         tree = ast.parse(file.read(), path)
     calls = session.watch_top_level(namespace, is_notebook=False)
     code = compile(calls.wrap_calls(tree), path, "exec", dont_inherit=True)
-    set_target(path)
-    session.trail.sources.main_path = os.path.realpath(path)
+    session.trail.sources.set_main(path)
     session.trail.sources.of(path)
     session.trail.start()
     completed = False

@@ -9,7 +9,6 @@ from typing import Any, Generator
 from ...vocabulary.facts import UNKNOWN
 from .. import source
 from ..backends.torch.steps import StepLimitReached
-from ..ownership import set_target
 from ..process.privacy import scrub_key
 from ..process.problem import RecordingProblem
 from ..session import Session
@@ -42,8 +41,7 @@ def run_test(session: Session, job: dict[str, Any]) -> None:
             elif isinstance(error, (Exception, KeyboardInterrupt)):
                 errors.append(error)
 
-    set_target(job["path"])
-    session.trail.sources.main_path = os.path.realpath(job["path"])
+    session.trail.sources.set_main(job["path"])
     session.trail.start()
     node = f"{job['path']}::{job['function']}"
     pytest.main([node, "-q", "-p", "no:cacheprovider", *sys.argv[1:]], plugins=[Plugin()])

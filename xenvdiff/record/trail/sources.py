@@ -10,7 +10,7 @@ import tokenize
 import warnings
 from typing import Callable
 
-from ..ownership import is_users_file, target_folder, top_package
+from ..ownership import is_users_file, set_target, target_folder, top_package
 from ..peeking import attributes_of
 from ..process.privacy import scrub
 from .statements import SourceFile
@@ -21,10 +21,15 @@ _LARGEST = 1 << 20
 class Sources:
     def __init__(self) -> None:
         self.files: list[SourceFile] = []
-        self.main_path: str | None = None
+        self._main_path: str | None = None
         self.in_shell = False  # a live notebook, whose cells are found in `linecache`
         self._by_path: dict[str, SourceFile | None] = {}
         self._statements = self._modules_seen = 0
+
+    def set_main(self, path: str) -> None:
+        """Names the target's file, whose project is then the user's."""
+        set_target(path)
+        self._main_path = os.path.realpath(path)
 
     def add(self, path: str, name: str, text: str, is_main: bool) -> SourceFile | None:
         """`path` is the file name that its code objects carry."""
@@ -49,7 +54,7 @@ class Sources:
                 self.add(path, f"cell {sum(f.is_main for f in self.files) + 1}", text, True)
             elif text and not is_cell:
                 real = os.path.realpath(path)
-                self.add(path, _public_name(real), text, real == self.main_path)
+                self.add(path, _public_name(real), text, real == self._main_path)
         return self._by_path[path]
 
     def read_imported(self, wanted: Callable[[str], object]) -> None:
