@@ -12,10 +12,10 @@ from typing import Any, Callable, Container, Iterator, Sequence
 
 from ..vocabulary.facts import UNKNOWN, Mark
 from . import source
+from .arguments import detached, name_arguments
 from .backend import Item, all_backends, backends
 from .backends.torch.steps import StepLimitReached
 from .backends.torch.temporary_settings import TemporarySettings
-from .backends.torch.tensors import is_tensor
 from .backends.torch.trace.pins import Pins
 from .backends.torch.usage import Usage
 from .facts.packages import package_facts
@@ -29,13 +29,11 @@ from .process.channel import Sink
 from .process.imports import ImportWatcher
 from .process.patches import Patches
 from .process.privacy import scrub_key
-from .process.problem import RecordingProblem
 from .process.raised_warnings import RaisedWarnings
 from .randomness import Randomness
 from .recorder import Recorder, Selection
 from .results import MarkedResults
 from .top_level import Returned, TopLevelCalls
-from .values.flatten import flatten
 from .values.naming import is_code
 
 
@@ -103,7 +101,7 @@ class Session:
 
         `names` are for the arguments, in place of those of the function's own parameters.
         """
-        arguments, added = _name_arguments(function, args, kwargs, device, self.recorder)
+        arguments, added = name_arguments(function, args, kwargs, device, self.recorder)
         if names is not None:
             arguments = dict(zip(names, (*args, *kwargs.values())))
         self.recorder.record_arguments(arguments)
@@ -136,7 +134,7 @@ class Session:
         result = {"after": arguments} if works_in_place else result
         items = self._results.of_returned(code, result, "", ())
         if self.recorder.is_strict and not works_in_place:
-            items += self._results.of_returned(None, {"after": _detached(arguments)}, "", ())
+            items += self._results.of_returned(None, {"after": detached(arguments)}, "", ())
         self._record(items, may_derive=True, is_call=True)
 
     def observe(self, code: types.CodeType | None) -> None:
@@ -283,47 +281,3 @@ def _imported_packages(namespace: dict[str, Any], named: set[str]) -> set[str]:
             is_module = isinstance(value, types.ModuleType)
             names.add(str(getattr(value, "__name__" if is_module else "__module__", "")))
     return {name.split(".")[0] for name in names} & set(sys.modules)
-
-
-def _name_arguments(
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    device: str | None,
-    recorder: Recorder,
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The caller's arguments by name, and the ones that we supply."""
-    try:
-        signature = inspect.signature(getattr(function, "forward", function))
-    except (TypeError, ValueError):  # a built-in such as torch.matmul
-        return {**{str(place): value for place, value in enumerate(args)}, **kwargs}, {}
-    parameters = signature.parameters
-    if device is not None and "device" not in parameters:
-        raise RecordingProblem(
-            "a device was given, but the function has no parameter named `device`. "
-            "Add one, or leave the device out."
-        )
-    try:
-        given = signature.bind_partial(*args, **kwargs).arguments
-        added: dict[str, Any] = {"rec": recorder} if "rec" in parameters else {}
-        if "device" in parameters and (device or parameters["device"].default is signature.empty):
-            added["device"] = device or "cpu"
-        added = {name: value for name, value in added.items() if name not in given}
-        signature.bind(*args, **kwargs, **added)
-    except TypeError as error:
-        raise RecordingProblem(
-            f"the function cannot be called: {error}. Give its parameters defaults, or pass "
-            "them with xenvdiff.capture(fn, path, args=...)."
-        ) from None
-    named: dict[str, Any] = {}
-    for name, value in given.items():
-        is_rest = parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-        named.update(value if is_rest else {name: value})
-    return named, added
-
-
-def _detached(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Their arrays as they are now, by name. No gradient is derived from or for these."""
-    items = (item for name, value in arguments.items() for item in flatten(name, value, "input"))
-    arrays = (item for item in items if hasattr(item.value, "dtype") and item.reason is None)
-    return {i.name: i.value.detach() if is_tensor(i.value) else i.value for i in arrays}
