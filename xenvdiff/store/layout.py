@@ -68,8 +68,16 @@ def tag_name(text: str) -> str:
     return name
 
 
+def file_of(capture_id: str) -> str:
+    return f"{capture_id}.h5"
+
+
 def id_of_file(name: str) -> str | None:
     return name[:-3] if name.endswith(".h5") and ID.fullmatch(name[:-3]) else None
+
+
+def tag_content(capture_id: str) -> bytes:
+    return capture_id.encode() + b"\n"
 
 
 def parse_tag(name: str, content: bytes, place: object) -> str:

@@ -74,7 +74,7 @@ class Store:
         return []
 
     def path(self, capture_id: str) -> Path:
-        return self.folder / CAPTURES / f"{capture_id}.h5"
+        return self.folder / CAPTURES / layout.file_of(capture_id)
 
     def ids(self) -> list[str]:
         return list(filter(None, (layout.id_of_file(e.name) for e in self._files(CAPTURES))))
@@ -195,7 +195,7 @@ class Store:
             raise XenvdiffError(f"{layout.reference(capture_id)} has left {self}. Add it again.")
         if not force and (held := self.tagged(name)) not in (None, capture_id):
             raise TagConflict(name, str(held), self)
-        self.write(f"{TAGS}/{name}", capture_id.encode() + b"\n")
+        self.write(f"{TAGS}/{name}", layout.tag_content(capture_id))
 
     def untag(self, name: str) -> None:
         """Under the lock."""

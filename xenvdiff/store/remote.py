@@ -17,6 +17,7 @@ from xenvdiff.store.local import Store
 
 LISTING = "listing.json"  # for web servers that do not list folders
 _LARGEST_LISTING = 64 << 20
+_WEB = ("http://", "https://")
 _HOST_AND_PORT = re.compile(r"[\w.-]{2,}:\d+(/|$)")
 _SECRETS = re.compile(r"(?<=//)[^/@]*@|\?.*")
 
@@ -28,7 +29,7 @@ def place_at(url: str, to_write: bool) -> Store | Remote:
     shown = _SECRETS.sub("", url)
     if not url.strip():
         raise XenvdiffError("the URL is empty. Give a folder, or a URL such as s3://bucket/runs.")
-    if to_write and url.lower().startswith(("http://", "https://")):
+    if to_write and url.lower().startswith(_WEB):
         raise XenvdiffError(f"{shown} is read-only. Push to the folder or bucket that it serves.")
     if _HOST_AND_PORT.match(url) and not Path(url).exists():
         raise XenvdiffError(
@@ -102,7 +103,7 @@ class _Download:
 class Remote:
     def __init__(self, files: Any, root: str, shown: str, to_write: bool) -> None:
         self._files, self._root, self._shown = files, root, shown
-        self._is_web = shown.lower().startswith(("http://", "https://"))
+        self._is_web = shown.lower().startswith(_WEB)
         marker = self._read(MARKER)
         if marker is not None:
             layout.check_marker(marker, self)
@@ -192,12 +193,12 @@ class Remote:
 
     def open(self, capture_id: str) -> IO[bytes]:
         with self.reaching():
-            file = self._files.open(self._at(CAPTURES, f"{capture_id}.h5"), "rb")
+            file = self._files.open(self._at(CAPTURES, layout.file_of(capture_id)), "rb")
         return cast("IO[bytes]", _Download(self, file))
 
     def receive(self, capture_id: str, stream: IO[bytes], origin: Place) -> None:
         draft = self._at(SCRATCH, f"{capture_id}.{secrets.token_hex(4)}")
-        final = self._at(CAPTURES, f"{capture_id}.h5")
+        final = self._at(CAPTURES, layout.file_of(capture_id))
         with self.reaching():
             try:
                 with self._files.open(draft, "wb") as out:
@@ -214,7 +215,7 @@ class Remote:
                     raise
 
     def tag(self, name: str, capture_id: str, force: bool) -> None:
-        path, content = self._at(TAGS, name), capture_id.encode() + b"\n"
+        path, content = self._at(TAGS, name), layout.tag_content(capture_id)
         with self.reaching():
             if force:
                 self._files.pipe_file(path, content)
