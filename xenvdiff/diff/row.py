@@ -28,9 +28,6 @@ PatternKind = Literal[
 ]
 
 
-SIGN_PATTERNS: tuple[PatternKind, ...] = ("signs", "signs-of-vectors")
-
-
 @dataclass(frozen=True)
 class Pattern:
     """The shape of an error."""

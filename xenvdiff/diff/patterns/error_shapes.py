@@ -21,8 +21,6 @@ def pattern_in_statistics(row: Row) -> Pattern | None:
     """What the manifests alone show, so that summaries have it too."""
     assert row.a and row.b and row.measurement
     a, b = row.a.statistics, row.b.statistics
-    if row.measurement.nonfinite_disagree:
-        return None
     narrower = fits_narrower_type(row)
     if narrower:
         return Pattern(
@@ -102,7 +100,7 @@ def may_be_local(row: Row, sample_a: Array, sample_b: Array, *, limit: float) ->
     return bool(sizes_agree or (has_edge and far.size < 0.7 * gaps.size))
 
 
-def pattern_in_values(a: Array, b: Array, limit: float, rearranged: bool = True) -> Pattern | None:
+def pattern_in_values(a: Array, b: Array, limit: float, rearranged: bool) -> Pattern | None:
     """For two finite arrays of one shape; `limit` is the relative distance that counts as equal."""
     if (a.dtype.kind == "c") != (b.dtype.kind == "c"):
         return None

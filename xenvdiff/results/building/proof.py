@@ -66,18 +66,12 @@ def _audit_notes(comparison: Comparison) -> Iterator[str]:
     if comparison.verdict != "different":
         return
     obstacles = comparison.obstacles
-    if audits and obstacles.for_audits not in (None, Obstacle.KERNEL):
+    if audits and (obstacle := obstacles.for_audits) and obstacle is not Obstacle.KERNEL:
         names = [e.op for audit in audits.values() for e in audit.unchecked if not e.draws]
-        listed = f" ({first_few(list(dict.fromkeys(names)))})" * (
-            obstacles.for_audits is Obstacle.UNCHECKED
-        )
-        yield f"The audit excuses nothing, because {_why(obstacles.for_audits)}{listed}."
+        listed = f" ({first_few(list(dict.fromkeys(names)))})" * (obstacle is Obstacle.UNCHECKED)
+        yield f"The audit excuses nothing, because {obstacle.value}{listed}."
     if (comparison.a.jitter or comparison.b.jitter) and obstacles.for_jitter:
-        yield f"Jitter excuses nothing, because {_why(obstacles.for_jitter)}."
-
-
-def _why(obstacle: Obstacle | None) -> str:
-    return obstacle.value if obstacle else ""
+        yield f"Jitter excuses nothing, because {obstacles.for_jitter.value}."
 
 
 def _reference_notes(comparison: Comparison) -> Iterator[str]:
