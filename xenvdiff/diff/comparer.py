@@ -33,8 +33,8 @@ from xenvdiff.vocabulary.dtypes import DTYPES
 _INSPECTED = 8
 
 
-def passes(row: Row, rule: PassRule) -> bool:
-    if row.status == "identical":
+def passes(row: Row, rule: PassRule, common: bool) -> bool:
+    if row.status == "identical" or (common and row.is_lone):
         return True
     if rule.exact or row.measurement is None:
         return False

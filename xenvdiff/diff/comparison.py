@@ -104,7 +104,7 @@ class Comparison:
     def parts_unrecorded(self) -> bool:
         """True if the results agree, but what the run trained, printed or saved does not."""
         is_split_otherwise = any(fact.key == "distributed.world_size" for fact in self.environment)
-        if self.trails is None or self.is_narrowed or self._has_failing_rows or is_split_otherwise:
+        if self.trails is None or self.is_narrowed or self.has_failing_rows or is_split_otherwise:
             return False
         steps, jump, obstacles = self.trails.steps, self.partings[1], self.obstacles
         is_script = ":" not in self.a.run.target  # a function says itself what its results are
@@ -132,7 +132,7 @@ class Comparison:
         return any(row.precision and row.precision.name.endswith("float16") for row in rounded)
 
     @property
-    def _has_failing_rows(self) -> bool:
+    def has_failing_rows(self) -> bool:
         return any(row.status not in ("identical", "rounding") for row in self.counted)
 
     @property
@@ -199,7 +199,7 @@ def compare_captures(
         add_errors(rows, a, b, obstacles.common is None)
     excuse(rows, a.manifest, b.manifest, obstacles.jitter_suffices, obstacles.audits_suffice)
     for row in rows:
-        row.passed = passes(row, options.rule) or (common and row.is_lone)
+        row.passed = passes(row, options.rule, common)
     trouble = [*comparer.damage, *incomplete]
     environment = fact_differences(a.manifest.run, b.manifest.run)
     traced = None
@@ -246,7 +246,7 @@ def _compare_by_value(a: Capture, b: Capture, options: Options, progress: Progre
 
     def judge_row(row: Row) -> None:
         comparer.compare(row)
-        row.passed = passes(row, rule) or (options.common and row.is_lone)
+        row.passed = passes(row, rule, options.common)
 
     comparer.measure_together(rows := pairing.rows(), progress)
     for row in rows:

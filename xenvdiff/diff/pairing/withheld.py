@@ -21,7 +21,7 @@ def allow_for_withheld(rows: list[Row], a: Manifest, b: Manifest) -> list[Row]:
         side = "B" if row.a else "A"
         entry = tables[side].get(row.name) if len(row.sides) == 1 else None
         if entry is None:
-            if unnamed[side] and row.status in ("only_a", "only_b"):
+            if unnamed[side] and row.is_lone:
                 row.judgement = Judgement(reason=f"{side} had no room for it", unmeasured="room")
                 unnamed[side] -= 1
             later.append(row)

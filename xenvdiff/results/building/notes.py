@@ -31,9 +31,7 @@ def _summary(comparison: Comparison) -> str:
         return "No result was recorded."
     if comparison.parts_unrecorded:
         return "The recorded results agree, but what the run trained, printed or saved does not."
-    if comparison.fails_beyond_rows and all(
-        row.status in ("identical", "rounding") for row in rows
-    ):
+    if comparison.fails_beyond_rows and not comparison.has_failing_rows:
         return (
             "The results agree"
             + ", but a kernel is wrong on one side" * comparison.has_wrong_kernel
