@@ -19,7 +19,7 @@ from xenvdiff.diff.logged_steps import LoggedSteps, compare_logs
 from xenvdiff.diff.measure.tolerance import PassRule
 from xenvdiff.diff.obstacles import Obstacles
 from xenvdiff.diff.pairing.logs import Logs
-from xenvdiff.diff.pairing.marks import Aside, is_bookkeeping, is_of_micro_batch, training_totals
+from xenvdiff.diff.pairing.marks import Aside, set_aside_judged
 from xenvdiff.diff.pairing.rows import (
     NothingCompared,
     Options,
@@ -176,18 +176,8 @@ def compare_captures(
     for done, row in enumerate(rows):
         progress(f"comparing tensor {done + 1} of {len(rows)}")
         comparer.compare(row)
-    if resumed:
-        aside.bookkeeping = [row.name for row in rows if is_bookkeeping(row)]
-        rows = [row for row in rows if not is_bookkeeping(row)]
-    if resumed and trails and trails.steps and trails.steps.jump is None:
-        totals = {
-            row.name: None for row in training_totals(rows, trails.variables_after_training())
-        }
-        aside.bookkeeping += totals
-        rows = [row for row in rows if row.name not in totals]
-    if trails and (variables := trails.micro_batch_variables()) is not None:
-        aside.micro_batches = [row.name for row in rows if is_of_micro_batch(row, variables)]
-        rows = [row for row in rows if not is_of_micro_batch(row, variables)]
+    if trails:
+        rows = set_aside_judged(rows, trails, aside)
     if not ((rows or trails) and (incomplete or comparer.damage)):
         require_results(rows, a, b, common)
     comparer.find_patterns(rows)

@@ -1,4 +1,4 @@
-"""Sets aside the rows that the recorders' marks say are no results."""
+"""Sets aside the rows that the recorders' marks and trails say are no results."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from xenvdiff.artifact.lists import ListIndex
 from xenvdiff.artifact.model import Manifest, Skipped, Withheld
 from xenvdiff.diff.row import Row
+from xenvdiff.diff.trail.trails import Trails
 from xenvdiff.vocabulary.facts import Mark
 
 NO_RESULTS = frozenset({Mark.CLOCK.value, Mark.ARGUMENT.value})
@@ -87,7 +88,24 @@ def is_constant(row: Row) -> bool:
     return row.has_mark(Mark.CONSTANT) and is_same(row)
 
 
-def is_bookkeeping(row: Row) -> bool:
+def set_aside_judged(rows: list[Row], trails: Trails, aside: Aside) -> list[Row]:
+    """Without the rows that differ only by a resumption or by micro-batches; `aside` gets those."""
+    if trails.offset_b:
+        aside.bookkeeping = [row.name for row in rows if _is_bookkeeping(row)]
+        rows = [row for row in rows if not _is_bookkeeping(row)]
+    if trails.offset_b and trails.steps and trails.steps.jump is None:
+        totals = {
+            row.name: None for row in _training_totals(rows, trails.variables_after_training())
+        }
+        aside.bookkeeping += totals
+        rows = [row for row in rows if row.name not in totals]
+    if (variables := trails.micro_batch_variables()) is not None:
+        aside.micro_batches = [row.name for row in rows if _is_of_micro_batch(row, variables)]
+        rows = [row for row in rows if not _is_of_micro_batch(row, variables)]
+    return rows
+
+
+def _is_bookkeeping(row: Row) -> bool:
     """True for a judged row that differs only because one run was resumed."""
     if row.status not in ("different", "shape") or (row.in_lists and row.status != "shape"):
         return False
@@ -95,7 +113,7 @@ def is_bookkeeping(row: Row) -> bool:
     return row.has_mark(Mark.BOOKKEEPING) or (is_count and row.has_mark(Mark.NEW))
 
 
-def training_totals(rows: list[Row], later_variables: tuple[str, ...]) -> list[Row]:
+def _training_totals(rows: list[Row], later_variables: tuple[str, ...]) -> list[Row]:
     """Where all weights agree, the single numbers that a resumed run took over fewer steps."""
     failing = [row for row in rows if row.status in ("different", "shape")]
     are_totals = all(
@@ -107,7 +125,7 @@ def training_totals(rows: list[Row], later_variables: tuple[str, ...]) -> list[R
     return [row for row in failing if not f"{row.name}.".startswith(later_variables)]
 
 
-def is_of_micro_batch(row: Row, variables: Collection[str]) -> bool:
+def _is_of_micro_batch(row: Row, variables: Collection[str]) -> bool:
     """True for a judged row that differs only because a step was split up in another way."""
     is_leftover = row.role == "output" and row.name in variables
-    return (is_leftover and row.status in ("different", "shape")) or is_bookkeeping(row)
+    return (is_leftover and row.status in ("different", "shape")) or _is_bookkeeping(row)
