@@ -18,7 +18,7 @@ from typing import Literal
 from xenvdiff.artifact.trail.model import Line, Pass, Trail, Value
 from xenvdiff.diff.precision import Precision
 from xenvdiff.diff.trail.alignment import Alignment
-from xenvdiff.diff.trail.steps import JUMP, StepComparison
+from xenvdiff.diff.trail.steps import JUMP, StepComparison, rounding_floor
 from xenvdiff.diff.trail.values import ValuePair, pair_values
 from xenvdiff.vocabulary.dtypes import DTYPES
 from xenvdiff.vocabulary.facts import UNSEEDED
@@ -138,6 +138,7 @@ class _PassPair:
         if not names or any("float" in v.a.dtype.split() for v in values):
             names.append(python_floats)
         self.precision = Precision.of(min((DTYPES[n] for n in names), key=lambda d: d.mantissa))
+        self.floor = rounding_floor(self.precision)
         self.read_error = max((value.error for value in self.computed), default=0.0)
 
     @property
@@ -145,11 +146,6 @@ class _PassPair:
         if all(value.is_known_equal for value in self.reads):
             return "equal"
         return "rounding" if max(v.error for v in self.reads) <= self.floor else "different"
-
-    @property
-    def floor(self) -> float:
-        """A sketch of eight sums can overestimate twofold, and a deep model adds as much."""
-        return self.precision.limit * (4 if self.precision.mantissa > 10 else 1)
 
     def is_explained(self, write: ValuePair, earlier: float) -> bool:
         """Whether what the statement read, or its error in earlier passes, accounts for this."""
@@ -425,9 +421,8 @@ class PartingSearch:
         first, jump = (search.result(results, others_differ) for search in self._searches)
         if steps and steps.jump is not None:
             before = steps.jump + (not steps.hyperparameters)
-            if not (jump and jump.matters and jump.step < before) and max(steps.places) >= 0:
-                numbers = [number if number >= 0 else None for number in steps.places]
-                jump = Parting((numbers[0], numbers[1]), steps.jump, matters=True)
+            if not (jump and jump.matters and jump.step < before) and steps.places != (None, None):
+                jump = Parting(steps.places, steps.jump, matters=True)
                 jump.how_read = "rounding" if steps.first != steps.jump else "equal"
                 if not steps.had_other_inputs:
                     jump = _run_by_one_side(self._trails, self._alignment, steps) or jump

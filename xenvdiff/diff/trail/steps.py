@@ -35,7 +35,7 @@ class StepComparison:
     what: Sequence[str] = ()
     # At the jump: each side's value of what can be told as a number, and its statements.
     values: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    places: tuple[int, int] = (-1, -1)
+    places: tuple[int | None, int | None] = (None, None)
     # For each shared step, the gap between the weights; the first is A's step `start`.
     start: int = 0
     drift: Array = field(default_factory=lambda: np.zeros(0))
@@ -57,6 +57,11 @@ class StepComparison:
     def drift_at(self, step: int) -> float:
         place = min(step - self.start, len(self.drift) - 1)
         return float(self.drift[place]) if place >= 0 else 0.0
+
+
+def rounding_floor(precision: Precision) -> float:
+    """A sketch can overestimate twofold, and a deep model adds as much."""
+    return precision.limit * (4 if precision.mantissa > 10 else 1)
 
 
 def _gaps(a: Array, b: Array) -> Array:
@@ -124,9 +129,7 @@ class _Shared:
 
     def jumps(self) -> dict[str, Array]:
         weights, gradient, update = self.gaps.T
-        floor = (
-            4 * self._precision.limit if self._precision.mantissa > 10 else self._precision.limit
-        )
+        floor = rounding_floor(self._precision)
         # A flipped unit reaches the loss through the weights, at the next step.
         flipped = np.maximum(
             3 * _earlier(gradient), 30 * np.nan_to_num(weights) * (_earlier(np.isnan(gradient)) > 0)
@@ -188,13 +191,14 @@ def _first_other_hyperparameters(
     return count, {}
 
 
-def _place(trail: Trail, step: int, what: str) -> int:
+def _place(trail: Trail, step: int, what: str) -> int | None:
     """The statement behind that part of the step, or the one that made the step."""
     places: dict[str, int] = {}
     for change in trail.changes:
         if change.step <= step:
             places.update(change.places)
-    return places.get(what, places.get("update", -1))
+    number = places.get(what, places.get("update", -1))
+    return number if number >= 0 else None
 
 
 def compare_steps(

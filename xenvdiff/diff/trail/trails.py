@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from xenvdiff.artifact.reader import Capture
-from xenvdiff.artifact.trail.model import TRAIL, File, Line, Trail
+from xenvdiff.artifact.trail.model import TRAIL, File, Line, Pass, Trail, Value
 from xenvdiff.artifact.trail.reader import read_steps, read_trail
 from xenvdiff.diff.precision import run_precision
 from xenvdiff.diff.trail.alignment import Alignment, align_trails
@@ -52,7 +52,7 @@ class Trails:
             return None
         a = self.sides[0]
         return {
-            f"{a.statements[a.sites[record.site][1]][1].function}.{value.name}".lstrip(".")
+            _variable(a, record, value)
             for record in a.records
             for value in record.writes
             if record.site in self.alignment.per_micro_batch and value.kind in ("array", "number")
@@ -62,7 +62,7 @@ class Trails:
         """Those that a statement was seen to write once the steps were over."""
         a, last = self.sides[0], self.steps.counts[0] if self.steps else 0
         return tuple(
-            f"{a.statements[a.sites[record.site][1]][1].function}.{value.name}.".lstrip(".")
+            _variable(a, record, value) + "."
             for record in a.records
             if record.step >= last
             for value in record.writes
@@ -97,7 +97,7 @@ class Trails:
         """By statement and by part of a step: the steps at which its error reached a new height."""
         seen: list[tuple[str, int, float]] = []
         for a, b in self.alignment.passes:
-            line = self.sides[0].statements[self.sides[0].sites[a.site][1]][1]
+            line = _line_of(self.sides[0], a)
             pairs = (v for v in pair_values(a.writes, b.writes, bool(self.offset_b)) if v.dtypes)
             errors = [v.error for v in pairs if v.error < math.inf and v.name != "print"]
             if errors and not (a.unsure or b.unsure or a.end_step > a.step):
@@ -148,6 +148,14 @@ class Trails:
             return packages
         operators = self.sides[0].census.by_statement.get(parting.statements[0] or 0)
         return ["torch" if operators else "numpy"]
+
+
+def _line_of(trail: Trail, record: Pass) -> Line:
+    return trail.statements[trail.sites[record.site][1]][1]
+
+
+def _variable(trail: Trail, record: Pass, value: Value) -> str:
+    return f"{_line_of(trail, record).function}.{value.name}".lstrip(".")
 
 
 def cell_of(file: str) -> int | None:

@@ -113,9 +113,8 @@ def steps_result(comparison: Comparison) -> StepsResult | None:
     trails, logged = comparison.trails, comparison.logged
     if (steps := logged.steps if logged else trails.steps if trails else None) is None:
         return None
-    places = [n if n >= 0 else None for n in steps.places]
-    is_placed = steps.jump is not None and places != [None, None]
-    place = trails.locate(places) if trails and is_placed else None
+    is_placed = steps.jump is not None and steps.places != (None, None)
+    place = trails.locate(steps.places) if trails and is_placed else None
     return StepsResult(
         count_a=steps.counts[0],
         count_b=steps.counts[1],
