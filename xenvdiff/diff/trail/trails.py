@@ -21,7 +21,8 @@ from xenvdiff.diff.trail.changes import (
     reading_other_numbers,
     run_by_one_side,
 )
-from xenvdiff.diff.trail.statements import Parting, PartingSearch
+from xenvdiff.diff.trail.search import PartingSearch
+from xenvdiff.diff.trail.statements import Parting
 from xenvdiff.diff.trail.steps import StepComparison, compare_steps
 from xenvdiff.diff.trail.values import pair_values
 

@@ -1,0 +1,70 @@
+"""Both sides' pass of one statement: does what it read explain what it wrote?"""
+
+from __future__ import annotations
+
+import math
+
+from xenvdiff.artifact.trail.model import Pass, Value
+from xenvdiff.diff.precision import Precision
+from xenvdiff.diff.trail.statements import Reads
+from xenvdiff.diff.trail.steps import JUMP, rounding_floor
+from xenvdiff.diff.trail.values import ValuePair, pair_values
+from xenvdiff.vocabulary.dtypes import DTYPES
+
+# A sum can be off by this many times the absolute error of its terms.
+_SUM_OF_TERMS = 30.0
+# Rounding that tips a few near ties moves indices by less than this.
+_FEW_TIES = 0.3
+
+
+def _as_left(own: Pass, other: Pass) -> list[Value]:
+    """What it wrote, and what it left as it was while the other side changed that in place."""
+    changed = {value.name for value in other.writes} - {value.name for value in own.writes}
+    return [*own.writes, *(value for value in own.reads if value.name in changed)]
+
+
+class PassPair:
+    def __init__(self, a: Pass, b: Pass, python_floats: str, resumed: bool) -> None:
+        self.a, self.b = a, b
+        self.reads = pair_values(a.reads, b.reads, resumed)
+        written = pair_values(_as_left(a, b), _as_left(b, a), resumed)
+        self.writes = [value for value in written if not value.is_given]
+        self.computed = [value for value in self.reads if not value.is_given]
+        values = [*self.computed, *self.writes]
+        # A dtype that only one side computes in is a difference, and no excuse.
+        names = [name for v in values if v.a.dtype == v.b.dtype for name in v.dtypes]
+        names += [a.autocast] * (a.autocast == b.autocast and a.autocast in DTYPES)
+        if not names or any("float" in v.a.dtype.split() for v in values):
+            names.append(python_floats)
+        self.precision = Precision.of(min((DTYPES[n] for n in names), key=lambda d: d.mantissa))
+        self.floor = rounding_floor(self.precision)
+        self.read_error = max((value.error for value in self.computed), default=0.0)
+
+    @property
+    def how_read(self) -> Reads:
+        if all(value.is_known_equal for value in self.reads):
+            return "equal"
+        return "rounding" if max(v.error for v in self.reads) <= self.floor else "different"
+
+    def is_explained(self, write: ValuePair, earlier: float) -> bool:
+        """Whether what the statement read, or its error in earlier passes, accounts for this."""
+        if write.has_other_precision:
+            return any(value.has_other_precision for value in self.computed)
+        if write.is_exact or write.a.kind == "text":
+            tipped = self.read_error > 0 and write.error < _FEW_TIES
+            labelled = (
+                self.read_error > 0 and write.a.kind != "array" and write.a.shape == write.b.shape
+            )
+            return write.error == 0 or self.read_error > self.floor or tipped or labelled
+        if write.error <= max(self.floor, JUMP * self.read_error, JUMP * earlier):
+            return True
+        # Terms that cancel leave their absolute error in a far smaller result.
+        size = max(math.prod(write.a.shape), 1)
+        inherited = [
+            _SUM_OF_TERMS * value.error * value.norm
+            for value in self.computed
+            if not value.is_exact
+        ]
+        summed = [v for v in self.computed if math.prod(v.a.shape) > size and v.a.kind == "array"]
+        inherited += [4 * self.precision.eps * v.norm for v in summed if not v.is_exact]
+        return write.error * write.norm <= max(inherited, default=0.0)
