@@ -23,7 +23,6 @@ from xenvdiff.diff.pairing.marks import Aside, set_aside_judged
 from xenvdiff.diff.pairing.rows import (
     NothingCompared,
     Options,
-    is_chosen,
     make_rows,
     require_results,
 )
@@ -45,7 +44,6 @@ __all__ = [
     "Options",
     "Verdict",
     "compare_captures",
-    "is_chosen",
 ]
 
 Verdict = Literal["identical", "rounding", "different"]

@@ -37,6 +37,7 @@ class Spellings:
 
 
 def other_spellings(a: Manifest, b: Manifest) -> list[Spellings]:
+    """One renaming, or none if no name is spelt in another way."""
     if not any(record.printed for record in (*a.tensors, *b.tensors)):
         return []
     in_a, in_b = ([record.name for record in manifest.tensors] for manifest in (a, b))
@@ -47,7 +48,8 @@ def other_spellings(a: Manifest, b: Manifest) -> list[Spellings]:
         for name in in_a:
             if name not in found and plain(name) in free:
                 found[name] = free.pop(plain(name))
-    return [Spellings({name: other for name, other in found.items() if name != other})]
+    names = {name: other for name, other in found.items() if name != other}
+    return [Spellings(names)] if names else []
 
 
 def steps_of(record: TensorRecord) -> Array | None:

@@ -71,7 +71,7 @@ def make_rows(
     resumption = None if options.maps else find_resumption(a.manifest, b.manifest, resumed_side)
     maps: Sequence[Renaming] = [resumption] if resumption and resumption.shift else options.maps
     lists = ListPairing(a, b, maps)
-    maps = maps or [each for each in other_spellings(a.manifest, b.manifest) if each.names]
+    maps = maps or other_spellings(a.manifest, b.manifest)
     paired = pair(lists.captures[0].manifest, lists.captures[1].manifest, maps, one_file)
     by_names = options.only or options.ignore or options.rule.by_name
 
