@@ -21,7 +21,7 @@ from xenvdiff.artifact.packing.paste import Paste, find_pastes
 from xenvdiff.artifact.packing.paste_codec import expand
 from xenvdiff.artifact.ranks import ranks_of
 from xenvdiff.artifact.reader import Capture, NoManifest
-from xenvdiff.artifact.source import Source
+from xenvdiff.artifact.source import LFS_SIGNATURE, Source
 from xenvdiff.artifact.textfile import read_text
 from xenvdiff.errors import XenvdiffError
 
@@ -147,7 +147,7 @@ def _package(source: Source, head: bytes) -> Iterator[_Package]:
         is_text = source.path.stat().st_size <= MAX_TEXT
         text = read_text(source.path, MAX_TEXT, lenient=True) if is_text else ""
         pastes = find_pastes(text, file)
-        if head.startswith(b"version https://git-lfs"):
+        if head.startswith(LFS_SIGNATURE):
             raise file.lfs_pointer()
         if not pastes:
             raise XenvdiffError(

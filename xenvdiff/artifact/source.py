@@ -9,6 +9,8 @@ from pathlib import Path
 
 from xenvdiff.errors import DamagedCaptureError, XenvdiffError
 
+LFS_SIGNATURE = b"version https://git-lfs"
+
 
 @dataclass(frozen=True)
 class Source:

@@ -20,7 +20,7 @@ from xenvdiff.artifact.importers.logs.text_file import text_of
 from xenvdiff.artifact.importers.registry import HEAD, find_importer
 from xenvdiff.artifact.limits import MAX_FILES
 from xenvdiff.artifact.model import MAX_NAME_LENGTH, Skipped
-from xenvdiff.artifact.source import Source
+from xenvdiff.artifact.source import LFS_SIGNATURE, Source
 from xenvdiff.errors import XenvdiffError
 from xenvdiff.text import first_few
 from xenvdiff.vocabulary.facts import Mark
@@ -124,7 +124,7 @@ def _weights(files: list[Path], source: Source) -> list[Path]:
 
 def _entries(file: Source) -> Iterator[Entry]:
     head = file.head(HEAD)
-    if head.startswith(b"version https://git-lfs"):
+    if head.startswith(LFS_SIGNATURE):
         raise file.lfs_pointer()
     if (importer := find_importer(file, head)) is None:
         raise file.damage("it is not of the kind that its name says")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from xenvdiff.artifact.importers.importer import KINDS, Entry, Importer
 from xenvdiff.artifact.limits import MAX_TEXT
 from xenvdiff.artifact.packing.paste import find_pastes
-from xenvdiff.artifact.source import Source
+from xenvdiff.artifact.source import LFS_SIGNATURE, Source
 from xenvdiff.artifact.textfile import read_text
 from xenvdiff.errors import XenvdiffError
 
@@ -18,7 +18,7 @@ _CONTROL = re.compile(rb"[\x00-\x07\x0e-\x1a]")
 
 def _is_text(head: bytes) -> bool:
     is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return is_wide or not (_CONTROL.search(head) or head.startswith(b"version https://git-lfs"))
+    return is_wide or not (_CONTROL.search(head) or head.startswith(LFS_SIGNATURE))
 
 
 def text_of(source: Source) -> str:
