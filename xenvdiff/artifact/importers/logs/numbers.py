@@ -19,7 +19,7 @@ is_whole = re.compile(r"[-+]?[0-9]+").fullmatch
 WITH_COMMA = (
     r"[-+]?[0-9]{1,40}(?:[.,][0-9]{3}){0,9},[0-9]{1,40}(?:\.[0-9]{1,40})?(?:[eE][-+]?[0-9]{1,3})?"
 )
-_has_comma = re.compile(WITH_COMMA).fullmatch
+has_comma = re.compile(WITH_COMMA).fullmatch
 _is_grouped = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?").fullmatch
 # With fewer digits than this, as in `lr 0.001`, the number was chosen and not rounded.
 _FEWEST_ROUNDED = 3
@@ -51,7 +51,7 @@ def comma_reader(tokens: Iterable[tuple[int, str]], source: Source) -> Callable[
     """Rewrites a number that has a comma. `tokens` are all of the file's, with their lines."""
     commas, has_points = [], False
     for line, token in tokens:
-        if "," in token and _has_comma(token):
+        if "," in token and has_comma(token):
             commas.append((line, token))
         elif "." in token and not has_points:
             has_points = bool(is_number(token))
@@ -65,7 +65,7 @@ def comma_reader(tokens: Iterable[tuple[int, str]], source: Source) -> Callable[
         )
 
     def read(token: str) -> str:
-        if "," not in token or not _has_comma(token):
+        if "," not in token or not has_comma(token):
             return token
         return token.replace(".", "").replace(",", ".") if decimal else token.replace(",", "")
 

@@ -11,6 +11,7 @@ from xenvdiff.artifact.importers.logs.numbers import (
     NUMBER,
     WITH_COMMA,
     comma_reader,
+    has_comma,
     is_number,
 )
 from xenvdiff.artifact.importers.logs.readings import Readings, is_clock, plain, step_rank
@@ -27,7 +28,6 @@ _DRESSED = re.compile(
     rf"^(?:({WITH_COMMA}|{NUMBER}) ?%|\[({NUMBER})\]|tensor\(({NUMBER})(?:,[^()]*)?\))$"
 )
 _is_dressed = re.compile(r"[%\[(]").search
-_has_comma = re.compile(WITH_COMMA).fullmatch
 _has_reading = re.compile(
     r"[A-Za-z_][\s:=]+[-+]?[0-9]*\.[0-9]|(?:step|epoch|iter)[\s:=]+[0-9]|tensor\(", re.I
 ).search
@@ -39,7 +39,7 @@ class _Row(NamedTuple):
 
     @property
     def numbers(self) -> int:
-        return sum(1 for cell in self.cells if is_number(cell) or _has_comma(cell))
+        return sum(1 for cell in self.cells if is_number(cell) or has_comma(cell))
 
     @property
     def filled(self) -> int:
