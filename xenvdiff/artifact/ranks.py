@@ -2,8 +2,6 @@
 
 import os
 import re
-from dataclasses import replace
-from pathlib import Path
 
 from xenvdiff.artifact.source import Source
 from xenvdiff.errors import XenvdiffError
@@ -16,8 +14,7 @@ def rank_file(rank: int) -> str:
 
 
 def rank_in(folder: Source, rank: int) -> Source:
-    name = rank_file(rank)
-    return replace(folder, path=folder.path / name, shown=str(Path(folder.shown, name)))
+    return folder.inside(rank_file(rank))
 
 
 def ranks_of(source: Source) -> list[Source]:
@@ -27,9 +24,7 @@ def ranks_of(source: Source) -> list[Source]:
     try:
         ranks = [int(found[1]) for found in map(_FILE.fullmatch, os.listdir(source.path)) if found]
     except OSError as error:
-        raise XenvdiffError(
-            f"cannot read {source}: {error.strerror}. Check its permissions."
-        ) from None
+        raise source.unreadable(error) from None
     if not ranks:
         raise XenvdiffError(
             f"{source} is a folder with no {rank_file(0)}. Give a capture, a model's folder, "

@@ -40,6 +40,10 @@ class Source:
         """Without its folder, which may be private."""
         return Path(str(self)).name
 
+    def inside(self, name: str) -> Source:
+        """A file in this folder."""
+        return replace(self, path=self.path / name, shown=str(Path(self.shown, name)))
+
     def unpacked(self, path: Path) -> Source:
         return replace(self, path=path, shown=str(self), member=None, packed_size=self.size)
 
@@ -59,12 +63,13 @@ class Source:
         except (FileNotFoundError, NotADirectoryError, ValueError):
             raise XenvdiffError(f"{self} does not exist. {way_out}") from None
         except OSError as error:
-            raise XenvdiffError(
-                f"cannot read {self}: {error.strerror}. Check its permissions."
-            ) from None
+            raise self.unreadable(error) from None
         if not start:
             raise XenvdiffError(f"{self} is empty. {way_out}")
         return start
+
+    def unreadable(self, error: OSError) -> XenvdiffError:
+        return XenvdiffError(f"cannot read {self}: {error.strerror}. Check its permissions.")
 
     def damage(self, what: str) -> DamagedCaptureError:
         return DamagedCaptureError(f"{self} is damaged: {what}. Copy or capture it again.")

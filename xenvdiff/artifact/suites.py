@@ -2,8 +2,6 @@
 
 import os
 import re
-from dataclasses import replace
-from pathlib import Path
 
 from xenvdiff.artifact.source import Source
 
@@ -16,7 +14,4 @@ def captures_in(folder: Source) -> dict[str, Source]:
         return {}
     if any(re.fullmatch(r"rank-\d+\.h5", name) for name in names):
         return {}
-    return {
-        name: replace(folder, path=folder.path / name, shown=str(Path(folder.shown, name)))
-        for name in names
-    }
+    return {name: folder.inside(name) for name in names}
