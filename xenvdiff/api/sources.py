@@ -2,7 +2,7 @@
 
 import os
 
-from xenvdiff.artifact.importers.folders import as_folder
+from xenvdiff.artifact.importers.folders import is_folder_of_captures
 from xenvdiff.artifact.opening import Given, members_of
 from xenvdiff.artifact.ranks import rank_in
 from xenvdiff.artifact.source import Source
@@ -38,7 +38,5 @@ def resolve_for_rank(given: Given, allow_pt: bool = False) -> Source:
 
     source, launch = resolve(given, allow_pt), current_launch()
     return (
-        rank_in(source, launch.rank if launch else 0)
-        if os.path.isdir(source.path) and not as_folder(source)
-        else source
+        rank_in(source, launch.rank if launch else 0) if is_folder_of_captures(source) else source
     )

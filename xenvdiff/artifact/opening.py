@@ -59,9 +59,9 @@ def open_capture(given: Given) -> Capture:
 def members_of(given: Given) -> list[Source]:
     """The captures in a bundle, a thread or a run's folder; for any other file, itself."""
     source = Source.of(given)
-    if os.path.isdir(source.path):
-        return [source] if folders.as_folder(source) else ranks_of(source)
-    if source.member:
+    if folders.is_folder_of_captures(source):
+        return ranks_of(source)
+    if source.member or os.path.isdir(source.path):
         return [source]
     with contextlib.ExitStack() as scratch:
         names = _member_names(source, scratch, MAX_PACKINGS)
