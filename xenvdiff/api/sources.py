@@ -34,9 +34,7 @@ def resolve_pair(a: Given, b: Given | None, allow_pt: bool = False) -> tuple[Sou
 
 def resolve_for_rank(given: Given, allow_pt: bool = False) -> Source:
     """Of a run's folder, the capture of the rank that this process is."""
-    from xenvdiff.run.ranks import current_launch
+    from xenvdiff.run.ranks import current_rank
 
-    source, launch = resolve(given, allow_pt), current_launch()
-    return (
-        rank_in(source, launch.rank if launch else 0) if is_folder_of_captures(source) else source
-    )
+    source = resolve(given, allow_pt)
+    return rank_in(source, current_rank()) if is_folder_of_captures(source) else source

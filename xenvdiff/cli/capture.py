@@ -104,10 +104,9 @@ def capture(
     from xenvdiff.api.storing import destination, require_replaceable
     from xenvdiff.render.overview import describe_capture
     from xenvdiff.run.experiments.extra_runs import capture_with_extra_runs
-    from xenvdiff.run.ranks import current_launch, file_for_this_rank, names_a_folder
+    from xenvdiff.run.ranks import file_for_this_rank, is_one_of_several, names_a_folder
 
-    launch, per_rank = current_launch(), output is not None and names_a_folder(output)
-    in_group = launch is not None and launch.world_size > 1
+    in_group, per_rank = is_one_of_several(), output is not None and names_a_folder(output)
     if in_group and host:
         raise XenvdiffError("--host starts one process. For ranks, run torchrun on that machine.")
     extras = replace(request.extras, one_run=per_rank and in_group)

@@ -36,9 +36,9 @@ def investigate(
     from xenvdiff.api import investigating
     from xenvdiff.render.experiments import render_investigation
     from xenvdiff.render.formats import render_json
-    from xenvdiff.run.ranks import current_launch
+    from xenvdiff.run.ranks import is_one_of_several
 
-    if (launch := current_launch()) and launch.world_size > 1:
+    if is_one_of_several():
         raise XenvdiffError("investigate starts its own runs. Under torchrun, use capture -o run/.")
     single = {"--python": python, "--seed": seed, "--cells": cells, "--steps": steps}
     common = [f"{flag}={value}" for flag, value in single.items() if value is not None]

@@ -19,6 +19,16 @@ def current_launch() -> Launch | None:
     return Launch(int(rank), int(size)) if rank.isdecimal() and size.isdecimal() else None
 
 
+def current_rank() -> int:
+    launch = current_launch()
+    return launch.rank if launch else 0
+
+
+def is_one_of_several() -> bool:
+    launch = current_launch()
+    return launch is not None and launch.world_size > 1
+
+
 def names_a_folder(output: str) -> bool:
     is_bare = not os.path.isfile(output) and (os.path.isdir(output) or not Path(output).suffix)
     return output.endswith(("/", os.sep)) or (current_launch() is not None and is_bare)
@@ -27,5 +37,4 @@ def names_a_folder(output: str) -> bool:
 def file_for_this_rank(folder: str) -> Path:
     with writing(folder):
         Path(folder).mkdir(parents=True, exist_ok=True)
-    launch = current_launch()
-    return Path(folder, rank_file(launch.rank if launch else 0))
+    return Path(folder, rank_file(current_rank()))
