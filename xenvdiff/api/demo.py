@@ -13,6 +13,7 @@ from xenvdiff.progress import quietly
 from xenvdiff.run.capture import capture
 from xenvdiff.run.job import Job
 from xenvdiff.run.target import parse_target
+from xenvdiff.text import settings_text
 
 _EXAMPLE = Path(__file__).parents[1] / "demo" / "backprop.py"
 
@@ -30,7 +31,7 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> Report:
             return capture(Job(target, env=env), writer, quietly)
 
     for env in _settings_to_try(record(a, "this machine", {})):
-        record(b, " ".join(f"{name}={value}" for name, value in env.items()), env)
+        record(b, settings_text(env), env)
         report = compare(a, b)
         if report.verdict != "identical":
             break

@@ -32,12 +32,7 @@ class Outcome:
 
 
 def explain(
-    job: Job,
-    a: Given,
-    pythons: Sequence[str],
-    budget: int,
-    progress: Progress,
-    install: bool = False,
+    job: Job, a: Given, pythons: Sequence[str], budget: int, progress: Progress, install: bool
 ) -> Outcome:
     with open_capture(a) as capture:
         capture.require_complete()
