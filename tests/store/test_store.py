@@ -21,7 +21,7 @@ from support import (
 )
 
 import xenvdiff
-from xenvdiff.api import storing
+from xenvdiff.api import adding
 from xenvdiff.store.index import entries
 from xenvdiff.store.local import Store
 from xenvdiff.store.removing import collect
@@ -45,7 +45,7 @@ main()
 
 
 def add(path, *tags):
-    (added,) = storing.add([path], tags, force=False, allow_pt=False)
+    (added,) = adding.add([path], tags, force=False, allow_pt=False)
     return added.reference
 
 
@@ -63,7 +63,7 @@ def assert_sound(store):
 
 @pytest.fixture(scope="module")
 def python_with_the_store():
-    modules = "cli.main", "api.storing", "store.remote", "store.removing", "store.transfer"
+    modules = "cli.main", "api.adding", "store.remote", "store.removing", "store.transfer"
     with forking_python(*(f"xenvdiff.{module}" for module in modules)) as python:
         yield python
 

@@ -1,4 +1,4 @@
-"""Putting captures into the store."""
+"""Where a new capture goes: to the file that -o names, or into the store."""
 
 import contextlib
 import os
@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from xenvdiff.api.sources import resolve
 from xenvdiff.artifact.container.reader import SIGNATURE, ContainerReader
-from xenvdiff.artifact.opening import members_of, open_capture
 from xenvdiff.artifact.source import Source
 from xenvdiff.artifact.writer import CaptureWriter
 from xenvdiff.errors import XenvdiffError
@@ -16,30 +14,6 @@ from xenvdiff.store.index import note
 from xenvdiff.store.layout import reference, tag_name
 from xenvdiff.store.local import Store
 from xenvdiff.store.texts import keep_private_texts
-
-
-@dataclass(frozen=True)
-class Added:
-    source: Source
-    reference: str
-    is_new: bool
-
-
-def add(files: Sequence[str], tags: Sequence[str], force: bool, allow_pt: bool) -> Iterator[Added]:
-    """A bundle gives each of its captures; a paste or a foreign file is converted."""
-    store, names = Store(), [tag_name(tag) for tag in tags]
-    sources = [member for file in files for member in members_of(resolve(file, allow_pt))]
-    if names and len(sources) > 1:
-        raise XenvdiffError(
-            f"a tag names one capture, and these are {len(sources)}. "
-            f"Add them one at a time, starting with '{sources[0]}'."
-        )
-    for source in sources:
-        with open_capture(source) as capture:
-            capture_id, is_new = store.add(capture, names, force)
-        if is_new:
-            note(store, capture_id)
-        yield Added(source, reference(capture_id), is_new)
 
 
 def require_replaceable(path: Path) -> None:

@@ -39,9 +39,9 @@ def add(
 
     Example: xenvdiff store add a.h5 --tag colab
     """
-    from xenvdiff.api import storing
+    from xenvdiff.api import adding
 
-    for added in storing.add(files, tag or (), force, allow_pt):
+    for added in adding.add(files, tag or (), force, allow_pt):
         say(f"{'Added' if added.is_new else 'The store already has'} {added.source}.")
         print_result(added.reference)
 
