@@ -111,3 +111,27 @@ def test_keys_that_are_data_are_hidden():
     reading = Reading(thorough=True, packs_lists=True, shown_keys={"loss", "time", "net"})
     names = list(map(element_name, flatten("r", value, "output", reading)))
     assert names == ["r.loss.0.time", "r." + fingerprint("ann"), "r.net.weight"]
+
+
+def test_results_are_not_lost_to_their_name_or_their_class():
+    class Base:
+        __slots__ = ("x",)
+
+    class Recorder(Base):
+        __slots__ = ()
+
+    for path, number in (("a.h5", 1.0), ("b.h5", 2.0)):
+        log = Recorder()
+        log.x = np.full(3, number)
+
+        def run(log=log, number=number):
+            generator = np.random.RandomState(np.random.PCG64(1))
+            return {"m": {"profit_time": number, "fit_time": number}, "generator": generator}
+
+        xenvdiff.capture(run, path)
+    assert sorted(failing(xenvdiff.compare("a.h5", "b.h5"))) == ["log.x", "m.profit_time"]
+
+
+def test_an_ignored_value_that_cannot_be_read_stops_nothing():
+    xenvdiff.capture(lambda: {"x": 1.5, "huge": 10**5000}, "a.h5", ignore="huge")
+    assert list(xenvdiff.load("a.h5")) == ["x"]

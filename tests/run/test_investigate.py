@@ -200,3 +200,21 @@ def test_logits_that_were_cast_up_keep_their_precision(dtype, verdict):
     for name, words in (("a.h5", ()), ("b.h5", ("more",))):
         cli("capture", target, "-o", name, "--", *words)
     assert xenvdiff.compare("a.h5", "b.h5").tensors[0].status == verdict
+
+
+def test_a_file_that_is_no_capture_is_not_replaced():
+    write("kept/a.h5", "weights")
+    assert "is not a capture" in refused("investigate", write("t.py", "x = 1.5"), "-o", "kept")
+    assert Path("kept/a.h5").read_text() == "weights"
+
+
+def test_each_run_finds_links_and_folders_as_they_were():
+    source = """
+        import os, numpy
+        os.remove("latest"), os.rmdir("empty"), os.symlink("data", "best"), os.link("data", "twin")
+        x = numpy.ones(3) * float(os.environ.get("X", 1))
+    """
+    Path("latest").symlink_to(write("data", "1"))
+    Path("empty").mkdir()
+    assert cli_json("investigate", write("t.py", source), "--b=--env X=2", status=1)["runs"] > 2
+    assert Path("data").read_text() == "1"

@@ -177,3 +177,9 @@ def test_a_damaged_copy_is_not_kept_and_the_rest_arrives():
     for command, env in ((["push", "other"], None), (["pull", "store"], OTHER)):
         assert "does not match its id" in cli("store", *command, env=env, status=2).stderr
         assert len(Store(Path("other")).ids()) == 1 and Store(Path("other")).tags() == {}
+
+
+@pytest.mark.parametrize("password", ["hunter2", "hun@ter2", "hun/ter2"])
+def test_a_password_is_not_shown(password):
+    message = refused("store", "push", f"https://ann:{password}@127.0.0.1/runs")
+    assert "https://127.0.0.1/runs is read-only" in message

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from xenvdiff.api.arguments import Globs, PathLike, as_list
+from xenvdiff.api.storing import keeping_texts
 from xenvdiff.artifact.writer import CaptureWriter
 from xenvdiff.errors import XenvdiffError
 from xenvdiff.record.process.privacy import scrub
@@ -13,7 +14,6 @@ from xenvdiff.record.recorder import Recorder, Selection
 from xenvdiff.record.session import Session
 from xenvdiff.run.capture import without_parameters
 from xenvdiff.run.in_process import command_session, session_in_process
-from xenvdiff.store.texts import keep_private_texts
 
 
 def capture(
@@ -58,10 +58,11 @@ def capture_call(
 ) -> None:
     name = check_call(fn, args)
     writer = CaptureWriter(path, label=label, summary=summary)
-    writer.trail.with_source = source
-    with session_in_process(writer, name, selection, seed, trail=trail) as session:
+    with (
+        keeping_texts(writer, source),
+        session_in_process(writer, name, selection, seed, trail=trail) as session,
+    ):
         session.call(fn, args, dict(kwargs or {}), device)
-    keep_private_texts(writer.trail.private)
 
 
 def snapshot(
@@ -112,13 +113,13 @@ def capturing_test(function: Any, node: str, path: Path) -> Iterator[Session]:
     """Around pytest's call of a test. One that holds no numbers still gets its file."""
     writer, name = CaptureWriter(path, label=None, summary=False), scrub(without_parameters(node))
     with (
+        keeping_texts(writer, with_source=False),
         session_in_process(
             writer, name, Selection(), None, trail=True, may_be_empty=True
         ) as session,
         session.testing(function),
     ):
         yield session
-    keep_private_texts(writer.trail.private)
 
 
 def check_call(fn: Any, args: Any) -> str:

@@ -1,6 +1,5 @@
 """Reading and comparing captures."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
@@ -10,7 +9,7 @@ from xenvdiff.api.reopening import Reopening
 from xenvdiff.api.report import Report
 from xenvdiff.api.sources import resolve, resolve_pair
 from xenvdiff.artifact.collect_env import read_collect_env
-from xenvdiff.artifact.importers.folders import as_folder
+from xenvdiff.artifact.importers.folders import is_folder_of_captures
 from xenvdiff.artifact.isolated.parent import HDF5
 from xenvdiff.artifact.model import FactValue, Manifest
 from xenvdiff.artifact.opening import Given, open_capture
@@ -78,7 +77,7 @@ def compare(
     sources = resolve_pair(a, b, allow_pt)
     files, added = as_typed(sources), (env_a, env_b)
     facts = [read_collect_env(Path(path)) if path else {} for path in added]
-    if any(os.path.isdir(source.path) and not as_folder(source) for source in sources):
+    if any(is_folder_of_captures(source) for source in sources):
         if any(added):
             raise XenvdiffError("--env-a and --env-b are for imported files. Leave them out.")
         if any(captures_in(source) for source in sources):

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from xenvdiff.api.comparing import as_typed
 from xenvdiff.api.sources import resolve
-from xenvdiff.api.storing import destination
+from xenvdiff.api.storing import destination, require_replaceable
 from xenvdiff.artifact.files import writing
 from xenvdiff.artifact.source import Source
 from xenvdiff.artifact.writer import CaptureWriter
@@ -33,10 +33,11 @@ from xenvdiff.text import first_few
 def _keep(
     folder: Path | None, name: str, request: Request
 ) -> Iterator[tuple[CaptureWriter, Callable[[], Source]]]:
-    if folder is not None:
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{name}.h5" if folder else None
+    if path is not None:
+        require_replaceable(path, way_out="")
+        with writing(path.parent):
+            path.parent.mkdir(parents=True, exist_ok=True)
     with destination(path, (), request.label or name, request.summary, request.source) as kept:
         yield kept.writer, lambda: resolve(kept.name)
 

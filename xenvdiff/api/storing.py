@@ -16,7 +16,7 @@ from xenvdiff.store.local import Store
 from xenvdiff.store.texts import keep_private_texts
 
 
-def require_replaceable(path: Path) -> None:
+def require_replaceable(path: Path, way_out: str = ", or add --force to replace it") -> None:
     """Only an empty file or a capture may be replaced without --force."""
     if not (os.path.isfile(path) and os.path.getsize(path)):
         return
@@ -26,9 +26,7 @@ def require_replaceable(path: Path) -> None:
             with contextlib.closing(ContainerReader(source)) as file:
                 if file.manifest() is not None:
                     return
-    raise XenvdiffError(
-        f"{path} exists, and is not a capture. Give -o another name, or add --force to replace it."
-    )
+    raise XenvdiffError(f"{path} exists, and is not a capture. Give -o another name{way_out}.")
 
 
 @dataclass
@@ -48,7 +46,7 @@ def destination(
             raise XenvdiffError("--tag names a capture in the store. Leave -o out, or --tag.")
         with (
             CaptureWriter(output, label=label, summary=summary) as writer,
-            _keeping_texts(writer, source),
+            keeping_texts(writer, source),
         ):
             yield (kept := Destination(writer, str(output)))
         kept.size = output.stat().st_size
@@ -63,7 +61,7 @@ def destination(
     with store.scratch() as folder:
         with CaptureWriter(folder / "capture.h5", label=label, summary=summary) as writer:
             writer.keep_partial = lambda path: f"the store as {reference(store.adopt(path))}"
-            with _keeping_texts(writer, source):
+            with keeping_texts(writer, source):
                 yield (kept := Destination(writer, ""))
         kept.size = writer.path.stat().st_size
         capture_id = store.adopt(writer.path, names)
@@ -72,7 +70,7 @@ def destination(
 
 
 @contextlib.contextmanager
-def _keeping_texts(writer: CaptureWriter, with_source: bool) -> Iterator[None]:
+def keeping_texts(writer: CaptureWriter, with_source: bool) -> Iterator[None]:
     """The capture of a run that crashed needs them too."""
     writer.trail.with_source = with_source
     try:

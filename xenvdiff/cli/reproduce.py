@@ -50,9 +50,10 @@ def reproduce(
         host=host,
         host_dir=host_dir,
     )
-    check_output(output, a, b, job.target.path)
+    sources = resolve_pair(a, b, allow_pt)
+    check_output(output, job.target.path, *(source.path for source in sources))
     with progress_line(shared=True) as progress:
-        made = make_reproducer(job, *resolve_pair(a, b, allow_pt), origin, whole, progress)
+        made = make_reproducer(job, *sources, origin, whole, progress)
     write_result(output, made.script.rstrip())
     size = f"{len(made.script) / 1e3:,.0f} kB"
     say(f"Wrote {output} ({size}) for {made.origin.op}. Run it on both machines.")

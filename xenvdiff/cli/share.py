@@ -41,14 +41,14 @@ def share(
     Example: xenvdiff share colab.h5 laptop.h5 -o post.zip
     """
     from xenvdiff.api.sources import resolve
+    from xenvdiff.artifact.importers.folders import is_folder_of_captures
     from xenvdiff.artifact.opening import members_of
     from xenvdiff.share import draft
     from xenvdiff.store.texts import private_text
 
-    sources = (
-        [resolve(a, allow_pt), resolve(b, allow_pt)] if b else members_of(resolve(a, allow_pt))
-    )
-    if sources[2:] or (a.is_dir() and not b):
+    first = resolve(a, allow_pt)
+    sources = [first, resolve(b, allow_pt)] if b else members_of(first)
+    if sources[2:] or (is_folder_of_captures(first) and not b):
         raise XenvdiffError(
             f"{a} holds a run or a thread. Name one or two captures, such as {sources[0]}."
         )

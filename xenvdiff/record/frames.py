@@ -53,12 +53,16 @@ class FrameKeeper:
 _SHELL_NAMES = ("In", "Out", "exit", "quit", "get_ipython")
 
 
+def _is_ours(kind: type) -> bool:
+    return kind.__name__ in ("Recorder", "_Inert") and "xenvdiff" in str(kind.__module__)
+
+
 def users_variables(namespace: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in list(namespace.items())
         if not str(name).startswith(("_", "@py"))
         and not is_code(value)
-        and type(value).__name__ not in ("Recorder", "_Inert")
+        and not _is_ours(type(value))
         and not (name in _SHELL_NAMES and "get_ipython" in namespace)
     }

@@ -90,7 +90,10 @@ class TrailRecorder:
         """A result was left out, so the trail must not hold it under another name either."""
         if self._enabled and self._started:
             value = getattr(item.value, "numbers", item.value)
-            summary = self.observer.summariser.summarise(value, True)
+            try:
+                summary = self.observer.summariser.summarise(value, True)
+            except Exception:  # then the trail could not read it either
+                summary = None
             left_out = [[item.name, item.role, *summary[1:]]] if summary else []
             self._sink.send({"kind": "trail", "left_out": left_out})
 

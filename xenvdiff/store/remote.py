@@ -19,7 +19,7 @@ LISTING = "listing.json"  # for web servers that do not list folders
 _LARGEST_LISTING = 64 << 20
 _WEB = ("http://", "https://")
 _HOST_AND_PORT = re.compile(r"[\w.-]{2,}:\d+(/|$)")
-_SECRETS = re.compile(r"(?<=//)[^/@]*@|\?.*")
+_SECRETS = re.compile(r"(?<=//)(?:[^/@\s]*:\S*|[^/\s]*)@|\?.*")  # a password may hold @ or /
 
 
 def place_at(url: str, to_write: bool) -> Store | Remote:

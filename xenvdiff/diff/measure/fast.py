@@ -13,7 +13,14 @@ from xenvdiff.artifact.model import TensorRecord
 from xenvdiff.artifact.reader import Capture
 from xenvdiff.diff.measure import workers
 from xenvdiff.diff.measure.general import Fit, Measurement, fit_factor
-from xenvdiff.diff.measure.large import LONG_BLOCK, FloatMeter, IntegerMeter, Totals, max_ulps, scratch
+from xenvdiff.diff.measure.large import (
+    LONG_BLOCK,
+    FloatMeter,
+    IntegerMeter,
+    Totals,
+    max_ulps,
+    scratch,
+)
 from xenvdiff.diff.measure.tolerance import Tolerance
 from xenvdiff.progress import Progress, quietly
 from xenvdiff.vocabulary.dtypes import DTYPES, Array, DType

@@ -45,7 +45,7 @@ def long_dot(x: Array, y: Array) -> float:
 
 
 def _peak_place(values: Array) -> int:
-    """The first of the largest in size. `argmax` takes half as long as `max`, and needs no `abs`."""
+    """The first of the largest in size. `argmax` takes half as long as `max`."""
     high, low = int(values.argmax()), int(values.argmin())
     above, below = values.item(high), -values.item(low)
     return high if (above, low) > (below, high) else low

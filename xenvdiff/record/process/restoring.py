@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Iterator
@@ -39,19 +40,25 @@ def _copy_as_they_are(paths: list[str], folder: Path) -> None:
     folder.mkdir()
     with (folder / "journal").open("w") as journal:
         for number, path in enumerate(paths):
-            copy = folder / str(number) if Path(path).exists() else None
+            copy = folder / str(number) if os.path.lexists(path) else None
             if copy is not None:
                 _replace(copy, Path(path))
             journal.write(json.dumps([path, copy and str(copy)]) + "\n")
 
 
 def _replace(path: Path, copy: Path | None) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
-    if copy is None:
-        path.unlink()
-    elif copy.is_dir():
-        shutil.copytree(copy, path)
-    else:
+    elif path.is_symlink() or copy is None or copy.is_symlink() or copy.is_dir():
+        with contextlib.suppress(FileNotFoundError):
+            path.unlink()
+    if copy is not None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(copy, path)
+        copy_with_links(str(copy), str(path))
+
+
+def copy_with_links(path: str, copy: str) -> None:
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.copytree(path, copy, symlinks=True)
+    else:
+        shutil.copy2(path, copy, follow_symlinks=False)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import time
 from typing import Any
 
-_TIMINGS = ("_runtime", "_per_second", "model_preparation_time", "fit_time", "score_time")
+_TIMINGS = re.compile(
+    r"(?:_runtime|_per_second|(?<![a-z])(?:model_preparation|fit|refit|score)_time)_*$"
+)
 
 
 def _process_start() -> float:
@@ -23,7 +26,7 @@ _STARTED = _process_start()
 
 def is_timing(key: Any) -> bool:
     """True for a key under which transformers or scikit-learn report how long they took."""
-    return isinstance(key, str) and key.rstrip("_").endswith(_TIMINGS)
+    return isinstance(key, str) and bool(_TIMINGS.search(key))
 
 
 def is_clock_reading(value: Any) -> bool:

@@ -13,6 +13,7 @@ from typing import Any, Container
 from .array_likes import is_array_like
 from .lists import as_number_list
 from .naming import has_librarys_keys, is_code, is_record, is_users_object, key_names
+from .objects import attributes
 
 
 def is_mapping(value: Any) -> bool:
@@ -37,8 +38,7 @@ def parts_of(value: Any, shown_keys: Container[str] | None = None) -> list[tuple
     if is_record(value):
         return [(f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value)]
     if isinstance(value, types.SimpleNamespace) or is_users_object(value):
-        names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
-        return [(n, getattr(value, n, None)) for n in names if not n.startswith("_")]
+        return [(n, part) for n, part in attributes(value).items() if not n.startswith("_")]
     return None
 
 

@@ -15,7 +15,7 @@ NUMBER = (
     r"|(?i:nan|inf(?:inity)?))"
 )
 is_number = re.compile(NUMBER).fullmatch
-is_whole = re.compile(r"[-+]?[0-9]+").fullmatch
+is_whole = re.compile(r"[-+]?[0-9]{1,300}").fullmatch
 WITH_COMMA = (
     r"[-+]?[0-9]{1,40}(?:[.,][0-9]{3}){0,9},[0-9]{1,40}(?:\.[0-9]{1,40})?(?:[eE][-+]?[0-9]{1,3})?"
 )
@@ -28,8 +28,11 @@ MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "<na>", "none", "null", "no l
 
 
 def as_array(tokens: Sequence[str]) -> Array:
-    if all(len(token) < 19 and is_whole(token) for token in tokens):
-        return np.array(list(map(int, tokens)), np.int64)
+    if all(map(is_whole, tokens)):
+        whole = list(map(int, tokens))
+        for kind in (np.iinfo(np.int64), np.iinfo(np.uint64)):
+            if kind.min <= min(whole, default=0) and max(whole, default=0) <= kind.max:
+                return np.array(whole, kind.dtype)
     return np.array(list(map(float, tokens)), np.float64)
 
 

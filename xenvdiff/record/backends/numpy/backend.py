@@ -16,8 +16,10 @@ from .probes import PROBES
 
 
 def _legacy_state(generator: Any) -> str:
-    _, words, position = generator.get_state()[:3]
-    return state_digest(words.tobytes() + b"%d" % position)
+    state = generator.get_state(legacy=False)
+    if state["bit_generator"] != "MT19937":
+        return state_digest(repr(state["state"]).encode())
+    return state_digest(state["state"]["key"].tobytes() + b"%d" % state["state"]["pos"])
 
 
 class Numpy(Backend):
