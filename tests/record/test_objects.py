@@ -124,11 +124,9 @@ def test_results_are_not_lost_to_their_name_or_their_class():
         log = Recorder()
         log.x = np.full(3, number)
 
-        def run(log=log, number=number):
-            generator = np.random.RandomState(np.random.PCG64(1))
-            return {"m": {"profit_time": number, "fit_time": number}, "generator": generator}
-
-        xenvdiff.capture(run, path)
+        generator = np.random.RandomState(np.random.PCG64(1))
+        times = {"profit_time": number, "fit_time": number}
+        xenvdiff.snapshot(path, {"log": log, "m": times, "generator": generator})
     assert sorted(failing(xenvdiff.compare("a.h5", "b.h5"))) == ["log.x", "m.profit_time"]
 
 

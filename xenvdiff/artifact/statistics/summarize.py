@@ -32,6 +32,13 @@ def is_mask(values: Array) -> Array:
     return found
 
 
+def _masks_in(values: Array, lowest: float) -> Array:
+    """As `is_mask`, and quick if the lowest value is the only one that may be a mask."""
+    found: Array = values <= LARGEST_MASK
+    is_one_value = np.count_nonzero(found) == np.count_nonzero(values == lowest)
+    return found if is_one_value and lowest in _mask_values() else is_mask(values)
+
+
 def sketch_of(dtype: DType, chunks: Iterable[Array]) -> Array:
     """For a small tensor, which is stored without one."""
     sketcher = Sketcher()
@@ -61,7 +68,7 @@ class Summarizer:
         self._min: float | int = math.inf
         self._max: float | int = -math.inf
         self._zeros = self._nans = self._infinities = self._masked = self._used_bits = 0
-        self._norm, self._wide = Norm(), np.empty(0)
+        self._norm, self._wide = Norm(), np.empty(min(self._count, BLOCK))
         self._specials = xxhash.xxh3_64()
         self.small = size <= SAMPLE_SIZE
         if not self.small:
@@ -77,83 +84,71 @@ class Summarizer:
         self._elements_seen += raw.size
         components = self._dtype.components(raw)
         with np.errstate(all="ignore"):
-            if not self._add_ordinary(components):
-                for start in range(0, components.size, BLOCK):
-                    self._add_block(components[start : start + BLOCK])
+            if not self._dtype.exact and components.itemsize < 4:  # numpy is slow at these
+                components = components.astype(np.float32)
+            if components.size:
+                self._add_components(components)
 
-    def _add_ordinary(self, chunk: Array) -> bool:
-        """A long run of float32 without special values, in few calls, so that threads overlap."""
-        if (
-            chunk.dtype != np.float32
-            or self._dtype.kind != "float"
-            or chunk.size % BLOCK
-            or not chunk.size
-        ):
-            return False
-        low, high = float(chunk.min()), float(chunk.max())
-        if not (low > LARGEST_MASK and high < math.inf):
-            return False
-        self._min, self._max = min(self._min, low), max(self._max, high)
-        self._peak = max(self._peak, -low, high)
+    def _add_components(self, chunk: Array) -> None:
         self._zeros += int(np.count_nonzero(chunk == 0))
-        if self._wide.size != chunk.size:
-            self._wide = np.empty(chunk.size)
-        values = self._wide
-        values[...] = chunk
-        blocks = values.reshape(-1, BLOCK)
-        for total in blocks.sum(axis=1).tolist():
-            self._sum += total
-            self._mean += total / self._count
-        self._norm.add(values)
-        if bits_used(self._used_bits) < self._dtype.mantissa:
-            self._used_bits |= int(np.bitwise_or.reduce(values.view(np.uint64)))
-        for block in blocks:
-            self._sketcher.add(block)
-        self._components_seen += chunk.size
-        return True
-
-    def _add_block(self, block: Array) -> None:
-        values = block.astype(np.float64)
-        fast = block if block.dtype == np.float32 or self._dtype.exact else values
-        low, high = fast.min().item(), fast.max().item()
-        self._zeros += block.size - int(np.count_nonzero(fast != 0))
-        total = float(values.sum())
-        if self._dtype.exact:
-            small = max(-low, high) < 2**37
-            self._sum += int(total) if small else sum(block.tolist())
-        elif self._dtype.kind == "complex":
-            self._sum += float(values[0::2].sum())
-            self._sum_imag += float(values[1::2].sum())
-        else:
-            self._sum += total
+        low, high = chunk.min().item(), chunk.max().item()
         if self._dtype.exact or (low > LARGEST_MASK and high < math.inf):
-            self._min, self._max = min(self._min, low), max(self._max, high)
+            self._min, self._max, as_stored = min(self._min, low), max(self._max, high), None
         else:
-            self._set_specials_aside(values)
-            low, high, total = values.min().item(), values.max().item(), float(values.sum())
+            chunk, as_stored = self._without_specials(chunk), chunk
+            low, high = chunk.min().item(), chunk.max().item()
         self._peak = max(self._peak, float(-low), float(high))
+        for start in range(0, chunk.size, BLOCK):
+            block = chunk[start : start + BLOCK]
+            total = self._add_block(block)
+            if self._dtype.exact:
+                self._sum += int(total) if max(-low, high) < 2**37 else sum(block.tolist())
+            elif as_stored is None and self._dtype.kind == "float":
+                self._sum += total
+            else:
+                self._add_to_sums(block if as_stored is None else as_stored[start : start + BLOCK])
+        self._components_seen += chunk.size
+
+    def _add_block(self, block: Array) -> float:
+        """Its sum."""
+        values = self._wide[: block.size]
+        values[...] = block
+        total = float(values.sum())
         overflowed = not math.isfinite(total)
         self._mean += float((values / self._count).sum()) if overflowed else total / self._count
         self._norm.add(values)
-        self._used_bits |= int(np.bitwise_or.reduce(values.view(np.uint64)))
+        if self._dtype.exact or bits_used(self._used_bits) < self._dtype.mantissa:
+            self._used_bits |= int(np.bitwise_or.reduce(values.view(np.uint64)))
         if not self.small:
             self._sketcher.add(values)
-        self._components_seen += block.size
+        return total
 
-    def _set_specials_aside(self, values: Array) -> None:
-        """Note where NaN, infinity and masks are, and put zeros there."""
-        finite = np.isfinite(values)
-        self._min = min(self._min, float(values.min(where=finite, initial=math.inf)))
-        self._max = max(self._max, float(values.max(where=finite, initial=-math.inf)))
-        nans, masks = np.isnan(values), is_mask(values)
-        special = masks | ~finite
-        if special.any():
-            kinds = nans * 1 + (values == math.inf) * 2 + (values == -math.inf) * 3 + masks * 4
-            self._specials.update(b"%d" % self._components_seen + kinds.astype("u1").tobytes())
-            self._nans += int(nans.sum())
-            self._infinities += int((~finite & ~nans).sum())
-            self._masked += int(masks.sum())
-            values[special] = 0.0
+    def _add_to_sums(self, block: Array) -> None:
+        values = block.astype(np.float64)
+        if self._dtype.kind == "complex":
+            self._sum += float(values[0::2].sum())
+            self._sum_imag += float(values[1::2].sum())
+        else:
+            self._sum += float(values.sum())
+
+    def _without_specials(self, chunk: Array) -> Array:
+        """Notes where NaN, infinity and masks are, and gives a copy with zeros there."""
+        finite = chunk - chunk + chunk  # NaN for each infinity; `where=` takes ten times as long
+        low, high = float(np.fmin.reduce(finite)), float(np.fmax.reduce(finite))
+        self._min, self._max = min(self._min, low), max(self._max, high)
+        nans, above, below = np.isnan(chunk), chunk == math.inf, chunk == -math.inf
+        kinds = nans.view("u1") + 2 * above.view("u1") + 3 * below.view("u1")
+        if low <= LARGEST_MASK:
+            masks = _masks_in(finite, low)
+            kinds += 4 * masks.view("u1")
+            self._masked += int(np.count_nonzero(masks))
+        self._nans += int(np.count_nonzero(nans))
+        self._infinities += int(np.count_nonzero(above | below))
+        for start in range(0, kinds.size, BLOCK):
+            if (own := kinds[start : start + BLOCK]).any():
+                self._specials.update(b"%d" % (self._components_seen + start) + own.tobytes())
+        kept: Array = chunk.view(f"i{chunk.itemsize}") * (kinds == 0)
+        return kept.view(chunk.dtype)
 
     def statistics(self) -> Statistics:
         has_finite = self._min <= self._max
