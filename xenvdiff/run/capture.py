@@ -1,6 +1,7 @@
 """Runs a target in a child process and writes its capture."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from xenvdiff.artifact.model import Manifest
@@ -16,6 +17,8 @@ from xenvdiff.run.outcome import finish_partial, finish_whole
 from xenvdiff.run.ranks import current_launch
 from xenvdiff.vocabulary.facts import INTERRUPTED
 from xenvdiff.vocabulary.settings import variable_names
+
+Capturer = Callable[[Job, CaptureWriter, Progress, bool], Manifest]
 
 
 def capture(job: Job, writer: CaptureWriter, progress: Progress, quiet: bool = False) -> Manifest:

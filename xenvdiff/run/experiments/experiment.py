@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import tempfile
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,13 +13,11 @@ from xenvdiff.artifact.writer import CaptureWriter
 from xenvdiff.diff.comparison import Comparison, compare_captures
 from xenvdiff.diff.pairing.rows import Options
 from xenvdiff.progress import Progress, quietly
-from xenvdiff.run.capture import capture
+from xenvdiff.run.capture import Capturer, capture
 from xenvdiff.run.experiments.settings import Settings, applied
 from xenvdiff.run.job import Job
 from xenvdiff.run.releases.overlay import overlay
 from xenvdiff.text import settings_text
-
-Capturer = Callable[[Job, CaptureWriter, Progress, bool], Manifest]
 
 
 class OutOfBudget(Exception):
