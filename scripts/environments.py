@@ -60,7 +60,7 @@ def build(name: str, version: str, packages: list[str]) -> None:
         return
     install = ["-m", "pip", "install", "-q", "--no-compile", *packages]
     subprocess.run([folder / "bin/python", *install], check=True)
-    (folder / "ready").touch()
+    (folder / "ready").write_text(" ".join(packages))
 
 
 def program(name: str) -> str | None:
@@ -92,7 +92,7 @@ def install_s3_server() -> None:
 if __name__ == "__main__":
     long = "long" in "".join(sys.argv[1:])
     for name, (version, packages) in {**QUICK, **(LONG if long else {})}.items():
-        if interpreter(name) is None:
+        if not interpreter(name) or (ROOT / name / "ready").read_text() != " ".join(packages):
             build(name, version, packages)
     install_s3_server()
     if not program("google-chrome"):

@@ -234,6 +234,23 @@ def test_unseeded_weights_dropout_and_inputs_are_pinned():
     assert xenvdiff.compare("a.h5", "c.h5").verdict == "identical"
 
 
+@pytest.mark.usefixtures("forked_torch")
+def test_the_dropout_operator_of_a_gpu_takes_the_mask_of_a_cpus():
+    source = """
+        import sys, torch
+        def run():
+            torch.manual_seed(len(sys.argv))
+            x = torch.ones(99, requires_grad=True)
+            fused = lambda *given: torch.native_dropout(*given)[0]
+            dropout = fused if sys.argv[1:] else torch.dropout
+            return {"x": x, "loss": dropout(dropout(x, 0.5, True), 0.75, True).square().sum()}
+    """
+    traced(write("t.py", source) + ":run", "a.h5")
+    capture("t.py:run", "b.h5", "--inputs-from", "a.h5", "--", "fused")
+    assert xenvdiff.load("a.h5")["x.grad"].any()
+    assert xenvdiff.compare("a.h5", "b.h5").verdict == "identical"
+
+
 @pytest.mark.long
 def test_old_torch_is_pointed_to_watch():
     python = other_python("py37-torch")
