@@ -114,7 +114,10 @@ class FloatMeter:
         half = (1 << shift) // 2
         if shift and ulps > max(half, totals.max_ulp << shift) and ulps % (2 * half) == half:
             # Just between two of the coarser type's values, rounding goes to the even one.
-            ulps = int(max_ulps(x, (y + (half - 1) + ((y >> shift) & 1)) & -2 * half))
+            # Nearer values round to no more than these do.
+            at = np.flatnonzero((steps == ulps) | (steps == -ulps)) if is_plain else slice(None)
+            rounded = (y[at] + (half - 1) + ((y[at] >> shift) & 1)) & -2 * half
+            ulps = int(max_ulps(x[at], rounded))
         is_counted = is_plain and (not self._is_mixed or shift == 16)
         totals.max_ulp = max(totals.max_ulp, (ulps + max(half - 1, 0)) >> shift)
         totals.mismatched += int(np.count_nonzero(steps)) if is_counted else 0
