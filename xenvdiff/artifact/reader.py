@@ -166,11 +166,11 @@ class Capture(Mapping[str, Array]):
     def raw_chunks(self, blob: Blob) -> Iterator[Array]:
         return self._container.chunks(blob)
 
-    def chunks(self, record: TensorRecord) -> Iterator[Array]:
+    def chunks(self, record: TensorRecord, numbers: range | None = None) -> Iterator[Array]:
         """The stored values in order, a MiB at a time."""
         assert record.data is not None
         stored = DTYPES[record.dtype].stored
-        return (chunk.view(stored) for chunk in self._container.chunks(record.data))
+        return (chunk.view(stored) for chunk in self._container.chunks(record.data, numbers))
 
     def blocks(self, record: TensorRecord, numbers: range, room: Array) -> Iterator[Array]:
         """The values of those chunks, read into `room`. Trust them only when the last is read."""
