@@ -378,6 +378,10 @@ class Run(Model):
     notes: Items[str] = []
     topics: dict[str, str] = Field(default={}, description="What some of the notes are about")
 
+    @property
+    def is_unseeded(self) -> bool:
+        return any(stream.unseeded for stream in self.random.values())
+
 
 class Spread(Model):
     """How far one tensor moved from the recorded run in other runs."""

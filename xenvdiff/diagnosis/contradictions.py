@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from xenvdiff.artifact.model import Run
 from xenvdiff.diff.precision import main_device, mantissa_kept
-from xenvdiff.vocabulary.facts import UNKNOWN
+from xenvdiff.vocabulary.facts import UNKNOWN, UNSET
 from xenvdiff.vocabulary.operators import OperatorKind as Kind
 
 # The interpreter or the C library reads these before the first line of a script runs.
@@ -26,8 +26,8 @@ def contradictions(run: Run) -> list[str]:
 
 
 def _variable(run: Run, name: str) -> str | None:
-    value = run.facts.get("env." + name, "unset")
-    return None if value in ("unset", "") else str(value)
+    value = run.facts.get("env." + name, UNSET)
+    return None if value in (UNSET, "") else str(value)
 
 
 def _known(run: Run, key: str) -> str | None:

@@ -37,6 +37,10 @@ class Selection(NamedTuple):
     strict: bool = False  # every output is differentiated, and arguments are recorded afterwards
     layers: bool = False
 
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.only or self.ignore)
+
     def keeps(self, *names: str) -> bool:
         def matches(patterns: Sequence[str]) -> bool:
             return any(n == p or fnmatchcase(n, p) for p in patterns for n in names)
@@ -126,7 +130,7 @@ class Recorder:
 
     def _chosen(self, items: list[Item], step: int | None) -> list[Item]:
         """A list of which only some elements are chosen comes apart."""
-        if not (self._selection.only or self._selection.ignore):
+        if not self._selection.is_partial:
             return items
 
         def keeps(*names: str) -> bool:

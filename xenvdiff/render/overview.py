@@ -8,7 +8,7 @@ from xenvdiff.render.wording import sum_text
 from xenvdiff.results.building.overview import capture_notes
 from xenvdiff.results.overview import Overview
 from xenvdiff.text import counted, first_few, printable, shorten, size_text, table_lines, wrap
-from xenvdiff.vocabulary.facts import UNKNOWN
+from xenvdiff.vocabulary.facts import UNKNOWN, UNSET
 
 
 def render_overview(overview: Overview) -> str:
@@ -70,7 +70,7 @@ def _trail(overview: Overview) -> Iterator[str]:
 
 def _environment(overview: Overview) -> list[str]:
     facts = overview.environment.items()
-    return _pairs("Environment", [(k, v) for k, v in facts if v not in ("unset", UNKNOWN)])
+    return _pairs("Environment", [(k, v) for k, v in facts if v not in (UNSET, UNKNOWN)])
 
 
 def _probes(overview: Overview) -> list[str]:

@@ -39,7 +39,7 @@ def capture(job: Job, writer: CaptureWriter, progress: Progress, quiet: bool = F
         writer.describe(notes=["there is no trace: the target never imported torch"])
     if job.audit and not writer.is_audited:
         writer.describe(notes=["there is no audit: the target never imported torch"])
-    return finish_whole(writer, job.target.name, bool(job.selection.only or job.selection.ignore))
+    return finish_whole(writer, job.target.name, job.selection.is_partial)
 
 
 def record_run(job: Job, writer: CaptureWriter, progress: Progress, quiet: bool) -> None:
@@ -53,7 +53,7 @@ def record_run(job: Job, writer: CaptureWriter, progress: Progress, quiet: bool)
         facts=_given_facts(job),
         options=_naming_options(job),
     )
-    if job.selection.only or job.selection.ignore:
+    if job.selection.is_partial:
         writer.trail.keeps = job.selection.keeps
     if job.arguments:
         writer.describe(arguments=writer.trail.keep_arguments(job.arguments))

@@ -58,7 +58,7 @@ def session_in_process(
     with writer:
         check_seed(seed)
         sink = DirectSink(writer, outer.sink if outer else None)
-        if selection.only or selection.ignore:
+        if selection.is_partial:
             writer.trail.keeps = selection.keeps
         is_own = isinstance(trail, bool)
         observed = (
@@ -83,6 +83,6 @@ def session_in_process(
             if may_be_empty:
                 writer.finish()
             else:
-                finish_whole(writer, source, bool(selection.only or selection.ignore))
+                finish_whole(writer, source, selection.is_partial)
         finally:
             session.close()

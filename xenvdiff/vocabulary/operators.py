@@ -69,7 +69,6 @@ class OperatorKind(Enum):
         r"|geometric|multinomial|poisson"
     )
     SCALED_DRAW = r"randn(like)?|.*normal|.*uniform"
-    INITIALISED_LAYER = r"embedding|linear|conv\dd|lstm|gru|rnn"
     ALLOCATION = r"(new)?empty(like|strided|permuted)?"
     COPY = r"clone|(to)?copy|ones.*|zeros.*|scalar.*"
     # Its forward or backward adds atomically: see torch.use_deterministic_algorithms.

@@ -38,7 +38,7 @@ from xenvdiff.results.trail import StepsResult
 from xenvdiff.text import printable
 from xenvdiff.version import __version__
 from xenvdiff.vocabulary.dtypes import DTYPES, Array
-from xenvdiff.vocabulary.facts import UNKNOWN
+from xenvdiff.vocabulary.facts import UNKNOWN, UNSET
 
 _TEMPLATES = Path(__file__).with_name("templates")
 # Further down the ranking, maps are coarser, so that the page stays small.
@@ -104,7 +104,7 @@ def render_page(report: Report, details: PageDetails, most_rows: int | None = No
         notes=all_notes(report),
         differing=differing,
         other_facts=[
-            f for f in details.facts if f[0] not in listed and set(f[1:]) - {"unset", UNKNOWN}
+            f for f in details.facts if f[0] not in listed and set(f[1:]) - {UNSET, UNKNOWN}
         ],
         has_errors=len(shown) > 1 and any(tensor.rel_l2 for tensor in shown),
         rows_cut=len(report.tensors) - len(shown),
@@ -113,7 +113,7 @@ def render_page(report: Report, details: PageDetails, most_rows: int | None = No
 
 
 def render_capture_page(overview: Overview, most_rows: int) -> str:
-    facts = [(k, v) for k, v in overview.environment.items() if v not in ("unset", UNKNOWN)]
+    facts = [(k, v) for k, v in overview.environment.items() if v not in (UNSET, UNKNOWN)]
     rows = overview.tensors[: min(most_rows, 2000)]
     return _render("capture.html", overview=overview, rows=rows, facts=facts, sum_text=sum_text)
 

@@ -51,7 +51,7 @@ class Bisection:
                 f"{self._package} {good} and {bad} give {self._job.target.name} the same result. "
                 "Give a --bad release that changes it, or look for another cause with investigate."
             )
-        is_unseeded = any(stream.unseeded for stream in whole.a.run.random.values())
+        is_unseeded = whole.a.run.is_unseeded
         if is_unseeded:
             self._require_steady(jobs[0], captures[0])
         while left:

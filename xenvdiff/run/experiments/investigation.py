@@ -140,7 +140,7 @@ class Investigation:
         diagnosis = diagnose(variation)
         suspected = [finding.cause.id for finding in diagnosis.findings]
         usable = {
-            "random-state": any(s.unseeded for s in variation.a.run.random.values()),
+            "random-state": variation.a.run.is_unseeded,
             "hash-seed": "hash-seed" in suspected or "nondeterminism" not in suspected,
         }
         names = sorted(filter(usable.get, _REMEDIES), key=[*suspected, *_REMEDIES].index)

@@ -27,7 +27,7 @@ class Reruns:
         self._pinned = replace(
             self._untraced, inputs_from=job.inputs_from or kept.path, must_pin=False
         )
-        self._unseeded = any(stream.unseeded for stream in kept.manifest.run.random.values())
+        self._unseeded = kept.manifest.run.is_unseeded
 
     def _run(self, job: Job, what: str, summary: bool = False) -> Path:
         """A repeat is a plain run. Any other must leave the user's files as they are."""

@@ -32,7 +32,7 @@ def describe_job(job: Job, folder: Path, summary: bool) -> dict[str, Any]:
         "trail": job.trail,
         "steps": job.steps,
         "draw_budget": _DRAW_BUDGET_IN_SUMMARY if summary else _DRAW_BUDGET,
-        "selective": bool(job.selection.only or job.selection.ignore),
+        "selective": job.selection.is_partial,
         "pins": job.inputs_from
         and export_pins(job.inputs_from, folder, job.must_pin, target.kind == "onnx"),
         "settings": job.settings,
