@@ -82,6 +82,17 @@ def test_a_target_that_varies_blames_no_option(line, cause, monkeypatch):
     assert confirmed(result) == [cause] and result["needed"] == []
 
 
+@pytest.mark.parametrize("last", ["z = np.clip(y, -LIMIT, LIMIT)", "print(y.clip(0, LIMIT).sum())"])
+def test_a_variable_that_the_script_reads_is_confirmed_and_its_line_named(last):
+    require_drift("numpy", "gram", [NEHALEM])
+    lines = "import os, numpy as np", 'LIMIT = os.getenv("LIMIT", "9")', "LIMIT = float(LIMIT)"
+    lines += "x = np.random.default_rng(0).normal(size=(200, 200))", "y = x @ x", last
+    write("work.py", "\n".join(lines))
+    result = cli_json("investigate", "work.py", "--b", f"--env {NEHALEM} --env LIMIT=5", status=1)
+    assert confirmed(result) == ["hyperparameter"] and result["needed"] == ["--env LIMIT"]
+    assert result["trail"]["jump"]["line"] == 6
+
+
 def test_a_fault_behind_an_unseeded_draw_is_still_found():
     write(
         "work.py",

@@ -91,6 +91,39 @@ def test_a_result_that_is_only_printed_or_saved_in_an_inner_function_fails(outpu
     assert compare_sources(a, a).passed
 
 
+RISK = """
+    import json, os, time
+    import numpy as np
+    def main():
+        start, days = time.time(), int(os.getenv("DAYS", "252"))
+        returns = np.random.default_rng(0).normal(size=50)
+        risk, mean = float(returns.std()), returns.mean()
+        LAST
+    main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("last", "verdict"),
+    [
+        ('json.dump({"year": [risk * days**0.5]}, open("out", "w"))', "different"),
+        ('open("out", "w").write(json.dumps({"year": float(mean * days)}))', "different"),
+        ('np.savez("out", year=returns * days)', "different"),
+        ("interest = 9000.0 / days; total = round(interest + 9, 2); print(total)", "different"),
+        ("interest = 9000.0 / days", "different"),
+        ('json.dump({"days": days, "risk": risk * 2}, open("out", "w"))', "identical"),
+        ('json.dump([risk / (time.time() - start), os.getpid() / 2], open("o", "w"))', "identical"),
+        ("weeks = days // 5", "identical"),
+        ("pause = days / 1e6\n        time.sleep(pause)", "identical"),
+    ],
+)
+def test_what_is_computed_from_a_setting_is_a_result_and_the_setting_is_none(last, verdict):
+    write("work.py", RISK.replace("LAST", last.replace("; ", "\n        ")))
+    capture("work.py", "a.h5")
+    capture("work.py", "b.h5", "--env", "DAYS=365")
+    assert xenvdiff.compare("a.h5", "b.h5").verdict == verdict
+
+
 def test_printing_the_environment_fails_nothing():
     source = WORK.replace(
         "print(total)",

@@ -69,7 +69,7 @@ def diagnose(
 ) -> Diagnosis:
     """`proofs` says, by a cause's id, which experiment showed it. Their order is kept."""
     proofs = proofs or {}
-    if not (any(row.differs for row in comparison.rows) or comparison.parts_unrecorded):
+    if not comparison.values_differ:
         visible = (cause for cause in CAUSES.values() if differing_facts(comparison, cause.facts))
         reason = "every tensor that was compared is identical"
         return Diagnosis(ruled_out=[(cause, reason) for cause in visible])

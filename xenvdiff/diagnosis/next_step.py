@@ -12,6 +12,7 @@ from xenvdiff.diagnosis.grade import Diagnosis
 from xenvdiff.diff.comparison import Comparison
 from xenvdiff.diff.environment import other_releases
 from xenvdiff.diff.obstacles import Obstacle
+from xenvdiff.text import first_few
 from xenvdiff.vocabulary.facts import Topic
 
 _TO_PROVE = "To prove it, rerun on A's machine until B's bits appear:"
@@ -71,7 +72,7 @@ class _Advisor:
         ):
             text = "Names or shapes do not line up. To pair the tensors by their values:"
             return Step(text, "compare", [*self.files, "--pair", "values"])
-        if not (any(row.differs for row in rows) or self.comparison.parts_unrecorded):
+        if not self.comparison.values_differ:
             if self.comparison.logs.series and all(r.in_lists for r in rows if not r.passed):
                 return Step(
                     "To compare the steps that both logs have:",
@@ -183,9 +184,17 @@ class _Advisor:
     def no_cause(self) -> Step:
         comparison, jump = self.comparison, self.comparison.partings[1]
         if comparison.parts_unrecorded and not (comparison.trails and comparison.trails.steps):
-            return Step("To measure it, return that value from main(), and capture again.")
+            return Step(
+                "To measure it, keep that value in a global variable or return it from main(), "
+                "and capture again."
+            )
         if jump and comparison.trails and comparison.obstacles.common is Obstacle.STATEMENT:
             return Step(f"Read the code at {comparison.trails.place(jump)}, where the runs part.")
+        if comparison.trails and (places := comparison.trails.reads_other_variables):
+            return Step(
+                f"The environment variables that are read at {first_few(places)} differ. "
+                "Give them the same values on both sides, and capture again."
+            )
         if any("--env" in finding.test and finding.acts for finding in self.findings):
             return self.explain
         if comparison.traced is None and self.sees_operators:

@@ -117,6 +117,11 @@ class Comparison:
         return bool(is_script and jump and jump.changes_output and not self.trails.offset_b)
 
     @property
+    def values_differ(self) -> bool:
+        """False also where only the names of the results differ."""
+        return any(row.differs for row in self.rows) or self.parts_unrecorded
+
+    @property
     def has_wrong_kernel(self) -> bool:
         """True if an audit found a fault, and the other side does not have the same."""
         audits = [m.run.audit for m in (self.a, self.b)]

@@ -10,8 +10,9 @@ from .backend import Item
 from .observing import TrailRecorder
 from .process.privacy import conceal_number
 from .recorder import Recorder
-from .trail.dataflow import Scope
-from .trail.marks import Marks, changeable, mark_at, part
+from .trail.dataflow import Scope, Variables
+from .trail.marks import FORMULA, Marks, changeable, mark_at, part, whole
+from .trail.outputs import is_output
 from .trail.statements import FUNCTIONS
 from .values.containers import named_result
 from .values.lists import element_name
@@ -28,7 +29,7 @@ class MarkedResults:
         self._recorder, self._trail, self._observer = recorder, trail, trail.observer
 
     def of_globals(self, variables: dict[str, Any]) -> list[Item]:
-        known, used = self._observer.flow().globals, self._used(None)
+        known, used = self._known(None), self._used(None)
         return [
             item
             for name, value in variables.items()
@@ -36,6 +37,24 @@ class MarkedResults:
                 name, value, known.get(name, {}), (Mark.USED,) * (name in used), returned=False
             )
         ]
+
+    def _known(self, scope: Scope | None) -> Variables:
+        """A formula on the arguments is a result, unless the run computes on from it."""
+        flow, function = self._observer.flow(), scope and scope.node
+        known = dict(scope.variables if scope else flow.globals)
+        ran = (s for file in self._trail.sources.files for s in file.statements if s.ran)
+        passed_on = {
+            access[0]
+            for statement in ran
+            if (function is None or statement.scope is function) and not is_output(statement)
+            for access in statement.names.reads
+            if access not in statement.names.writes
+        }
+        for owner, name in flow.formulas:
+            is_argument = known.get(name, {}).get(()) is Mark.ARGUMENT
+            if owner is function and is_argument and name not in passed_on:
+                known[name] = whole(FORMULA)
+        return known
 
     def _used(self, function: str | None) -> set[str]:
         """That function's variables, or the globals, from which something else was computed."""
@@ -62,21 +81,11 @@ class MarkedResults:
             s.names.writes and any(function == call[-1] for call in s.names.calls) for s in top
         )
 
-    def with_formulas(self, items: list[Item], variables: dict[str, Any]) -> list[Item]:
-        """For a script that only does arithmetic on its arguments, whose result that then is."""
-        formulas = {n for n in self._observer.flow().formulas if type(variables.get(n)) is float}
-        return [
-            Item(item.name, variables[item.name], "output")
-            if item.name in formulas and Mark.ARGUMENT in item.marks
-            else item
-            for item in items
-        ]
-
     def of_locals(
         self, code: Any, variables: dict[str, Any], prefix: str, marks: tuple[Mark, ...]
     ) -> list[Item]:
         scope = self._scope(code)
-        known, keys = scope.variables if scope else {}, self._observer.flow().literal_keys
+        known, keys = self._known(scope) if scope else {}, self._observer.flow().literal_keys
         used = self._used(code.co_name) if code and Mark.USED not in marks else set()
         return [
             item
@@ -141,6 +150,8 @@ class MarkedResults:
         value = item.value
         is_array = hasattr(value, "dtype") and (bool(value.shape) or hasattr(value, "grad_fn"))
         mark = mark_at(known, path.split(".")[1:], is_array)
+        if known.get(()) == FORMULA:  # a whole number is a count or a size, and text is a path
+            mark = None if type(value) is float else Mark.ARGUMENT
         is_private = mark is Mark.ARGUMENT and (
             type(value) not in (bool, int, float) or conceal_number(value)[0] == "#"
         )

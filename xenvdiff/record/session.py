@@ -184,9 +184,6 @@ class Session:
         self._variables = users_variables(namespace)
         items = self._results.of_globals(self._variables)
         self._note_results(items)
-        if not (self._has_results or calls):
-            items = self._results.with_formulas(items, self._variables)
-            self._note_results(items)
         self._record(items, may_derive)
         in_globals = {id(item.value) for item in items}
         for call in calls:

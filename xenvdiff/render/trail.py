@@ -10,6 +10,7 @@ from xenvdiff.results.layers import PartingResult
 from xenvdiff.results.report import Report
 from xenvdiff.results.trail import SourceEdit, StatementResult, StepsResult
 from xenvdiff.text import counted, first_few, told_apart
+from xenvdiff.vocabulary.facts import PRINTED, SAVED
 
 _PARTS = {
     "lr": "the learning rate",
@@ -24,7 +25,7 @@ _READS = {
     "rounding": "from inputs that agree within rounding",
     "different": "from inputs that differ",
 }
-_WRITTEN = {"return": "what it returns", "print": "what it prints"}
+_WRITTEN = {"return": "what it returns", PRINTED: "what it prints", SAVED: "what it saves"}
 
 
 class Sentence(NamedTuple):

@@ -48,5 +48,9 @@ class Gap(str, Enum):
 
 # In a trail, the name of a generator that a statement made for itself.
 UNSEEDED = "a generator without a seed"
+# In a trail, the names of what a statement printed, and of what it computed only to save it.
+PRINTED, SAVED = "print", "(saved)"
+# In a trail, the name of the environment variables that a statement read.
+ENVIRONMENT = "os.environ"
 # Finite differences are good to about 1e-8; a backward that is further off than this is wrong.
 WRONG_BACKWARD = 1e-5

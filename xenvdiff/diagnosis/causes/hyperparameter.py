@@ -25,13 +25,17 @@ def observe(case: Case) -> Observations:
         yield Says(f"the optimizers use a different {_spelt_out(name)}")
     elif parting and parting.other_givens and case.trails and not case.trails.is_edited(parting):
         names = first_few(parting.other_givens)
-        line = f"{case.site.place}, where the runs part, reads {names}"
+        line = f"{case.site.place}, where the runs part, reads a different {names}"
         is_number = any(v.is_given and v.differs and v.a.dtype for v in parting.reads)
         # A text, such as a path or a device, only points to what differs.
         is_shown = is_number and case.facts("config.*", "given.*")
         if is_shown or not case.trails.alignment.edits:
             yield (Proof if case.fails else Acts)(line) if is_shown else Differs([line])
             yield Says(f"the runs were given a different {names}")
+    elif case.fails and case.trails and (places := case.trails.reads_other_variables):
+        line = f"an environment variable that differs is read at {first_few(places)}"
+        yield Differs([line])
+        yield Says(line, "Give that variable the same value on both sides.")
     yield Differs(config if case.fails else [])
 
 
@@ -57,7 +61,7 @@ CAUSE = Cause(
     level=Level.GIVEN,
     looks_for="The optimizers have other hyperparameters at the step where the runs part, or the "
     "statement where they part reads an argument that differs. Arguments that only differ "
-    "somewhere make it possible.",
+    "somewhere make it possible, and so does an environment variable that the script reads.",
     why="A default changed, a config file differs, or a schedule is computed from a number of "
     "steps that depends on the batch size or on the number of devices.",
     size="Any size.",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from xenvdiff.artifact.trail.model import Pass, Trail
 from xenvdiff.diff.trail.alignment import Alignment
 from xenvdiff.diff.trail.values import pair_values
+from xenvdiff.vocabulary.facts import PRINTED
 
 Numbers = tuple[int | None, int | None]  # of a statement, in each trail
 _PASSIVE = ("torch.save", "torch.cuda.", "torch.mps.", "torch.set_", "torch.backends.")
@@ -51,6 +52,6 @@ def reading_other_numbers(trails: tuple[Trail, Trail], alignment: Alignment) -> 
     for a, b in alignment.passes:
         reads = pair_values(a.reads, b.reads, False)
         if any(value.is_given and value.differs and value.a.dtype for value in reads):
-            writes = [v for v in pair_values(a.writes, b.writes, False) if v.name != "print"]
+            writes = [v for v in pair_values(a.writes, b.writes, False) if v.name != PRINTED]
             if any(value.differs and not value.is_given for value in writes):
                 yield trails[0].sites[a.site][1], trails[1].sites[b.site][1]

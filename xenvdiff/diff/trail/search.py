@@ -18,6 +18,7 @@ from xenvdiff.diff.trail.passes import PassPair
 from xenvdiff.diff.trail.statements import Parting
 from xenvdiff.diff.trail.steps import JUMP, StepComparison
 from xenvdiff.diff.trail.values import ValuePair
+from xenvdiff.vocabulary.facts import PRINTED, SAVED
 
 _STALE = 0.5
 _SAVING = re.compile(r"\.(save\w*|dump|to_(csv|parquet|json))$")
@@ -109,7 +110,7 @@ class _Search:
                 self._by_value[value.identity] = flowing
                 if value.name == "return" and self._is_outermost(caller):
                     _mark_as_mattering(flowing)
-                elif value.name == "print":
+                elif value.name in (PRINTED, SAVED):
                     _mark_as_output(flowing)
         if differing:
             found, variables = self._inner.setdefault(caller, (set(), set()))

@@ -8,7 +8,7 @@ from typing import Literal
 
 from xenvdiff.artifact.trail.model import Pass
 from xenvdiff.diff.trail.values import ValuePair
-from xenvdiff.vocabulary.facts import UNSEEDED
+from xenvdiff.vocabulary.facts import ENVIRONMENT, PRINTED, SAVED, UNSEEDED
 from xenvdiff.vocabulary.operators import OperatorKind
 
 Reads = Literal["equal", "rounding", "different"]
@@ -88,13 +88,16 @@ class Parting:
         Other numbers, such as a count of cores, say nothing of the computation.
         """
         values = [*self.reads, *self.writes]
-        is_computed = self.other_generators or any(v.a.kind in ("array", "object") for v in values)
+        is_computed = self.other_generators or any(
+            v.a.kind in ("array", "object") or v.name == SAVED for v in values
+        )
         # A print rounds, so its last digit can flip.
         least = _LAST_DIGIT if self.how_read == "rounding" else 0.0
-        is_large = any(v.error > (least if v.name == "print" else 0.0) for v in self.writes)
+        is_large = any(v.error > (least if v.name == PRINTED else 0.0) for v in self.writes)
         is_recast = any(v.has_other_shape or v.has_other_precision for v in values)
         return bool(self.is_output and is_computed and is_large and not is_recast)
 
     @property
     def other_givens(self) -> list[str]:
-        return [value.name for value in self.reads if value.is_given and value.differs]
+        names = (value.name for value in self.reads if value.is_given and value.differs)
+        return ["environment variable" if name == ENVIRONMENT else name for name in names]

@@ -25,6 +25,7 @@ from xenvdiff.diff.trail.search import PartingSearch
 from xenvdiff.diff.trail.statements import Parting
 from xenvdiff.diff.trail.steps import StepComparison, compare_steps
 from xenvdiff.diff.trail.values import pair_values
+from xenvdiff.vocabulary.facts import ENVIRONMENT, PRINTED
 
 _STEPS_WITH_ERRORS = 256
 
@@ -85,10 +86,15 @@ class Trails:
         return next(itertools.chain(self.edits_with_effect, *others), None)
 
     @cached_property
-    def reads_other_variables(self) -> bool:
-        """Whether a statement got other values from the environment's variables."""
-        reads = (v for a, b in self.alignment.passes for v in pair_values(a.reads, b.reads, False))
-        return any(value.name == "os.environ" and value.differs for value in reads)
+    def reads_other_variables(self) -> list[str]:
+        """The places of the statements that got other values from the environment's variables."""
+        sites = (
+            a.site
+            for a, b in self.alignment.passes
+            for value in pair_values(a.reads, b.reads, False)
+            if value.name == ENVIRONMENT and value.differs
+        )
+        return list(dict.fromkeys(self.place_of((self.sides[0].sites[n][1], None)) for n in sites))
 
     @cached_property
     def search(self) -> PartingSearch:
@@ -100,7 +106,7 @@ class Trails:
         for a, b in self.alignment.passes:
             line = _line_of(self.sides[0], a)
             pairs = (v for v in pair_values(a.writes, b.writes, bool(self.offset_b)) if v.dtypes)
-            errors = [v.error for v in pairs if v.error < math.inf and v.name != "print"]
+            errors = [v.error for v in pairs if v.error < math.inf and v.name != PRINTED]
             if errors and not (a.unsure or b.unsure or a.end_step > a.step):
                 seen.append((line.digest, a.step, max(errors)))
         if self.steps is not None:

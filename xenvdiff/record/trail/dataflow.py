@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
-from typing import Any, Dict, Sequence
+from typing import Any, Dict, Iterator, Sequence
 
 from ...vocabulary.facts import Mark
 from . import marks as m
@@ -46,12 +46,21 @@ class Scope:
         self.globals: set[str] = set()
 
 
+def _assignments(node: Any) -> Iterator[tuple[Any, Any]]:
+    """Each target with its expression. `a, b = x, y` is two assignments."""
+    for target in getattr(node, "targets", None) or [node.target]:
+        names, values = (getattr(side, "elts", []) for side in (target, node.value))
+        is_starred = any(isinstance(part, ast.Starred) for part in (*names, *values))
+        is_paired = names and len(names) == len(values) and not is_starred
+        yield from zip(names, values) if is_paired else [(target, node.value)]
+
+
 class Dataflow:
     def __init__(self, files: Sequence[SourceFile]) -> None:
         self.file_count = len(files)
         self.globals: Variables = {}  # of the target, at its end
         self.literal_keys: set[str] = set()  # the text keys that the source itself names
-        self.formulas: set[str] = set()  # the globals that arithmetic gave
+        self.formulas: set[tuple[Any, str]] = set()  # the variables that arithmetic gave, by scope
         self.printed: dict[Any, list[Any]] = {}  # for each print statement, its arguments' marks
         self._ever: dict[Any, Variables] = {}
         self._scopes: dict[Any, Scope] = {}
@@ -124,11 +133,11 @@ class Dataflow:
     def _run(self, body: Sequence[Any], scope: Scope) -> None:
         for node in body:
             if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value is not None:
-                marks = self._value(node.value, scope)
-                for target in getattr(node, "targets", None) or [getattr(node, "target", None)]:
+                assigned = [(t, x, self._value(x, scope)) for t, x in _assignments(node)]
+                for target, value, marks in assigned:
                     self._assign(target, marks, scope)
-                    if scope.node is None and isinstance(node.value, ast.BinOp):
-                        self.formulas.add(getattr(target, "id", ""))
+                    if self._is_formula(value, scope):
+                        self.formulas.add((scope.node, getattr(target, "id", "")))
             elif isinstance(node, ast.AugAssign):
                 marks = m.computed([self._value(x, scope) for x in (node.target, node.value)])
                 running = m.whole(Mark.BOOKKEEPING) if scope.loops else {}
@@ -147,6 +156,12 @@ class Dataflow:
                     self.printed[node] = [set(x.values()) - {Mark.BOOKKEEPING} for x in shown]
             elif not isinstance(node, (*FUNCTIONS, ast.ClassDef)):
                 self._run_compound(node, scope)
+
+    def _is_formula(self, expression: Any, scope: Scope) -> bool:
+        return any(
+            isinstance(node, ast.BinOp) or (scope.node, getattr(node, "id", None)) in self.formulas
+            for node in ast.walk(expression)
+        )
 
     def _run_compound(self, node: Any, scope: Scope) -> None:
         for item in getattr(node, "items", ()):

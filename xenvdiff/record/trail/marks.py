@@ -15,6 +15,8 @@ from ..peeking import attributes_of
 Marks = Dict[Tuple[str, ...], Any]
 # Computed from a clock and from other values, as a rate is. An array that is so is still a result.
 TIMED = "timed"
+# Computed from the arguments, and not passed on to any other computation.
+FORMULA = "formula"
 _GIVEN = (Mark.CONSTANT, Mark.ARGUMENT)
 _DEEPEST, _MOST_PARTS = 4, 256
 
@@ -70,9 +72,13 @@ def mark_at(marks: Marks, path: Sequence[str], is_array: bool) -> Mark | None:
     return Mark.CLOCK if found == TIMED else found
 
 
+def has_clock(marks: Marks) -> bool:
+    return not {Mark.CLOCK, TIMED}.isdisjoint(marks.values())
+
+
 def without_clocks(value: Any, marks: Marks) -> tuple[Any, bool]:
     """The value without its parts that hold clocks, and whether all of those could be taken out."""
-    if not {Mark.CLOCK, TIMED} & set(marks.values()):
+    if not has_clock(marks):
         return value, True
     if marks.get(()) in (Mark.CLOCK, TIMED):
         return value, False

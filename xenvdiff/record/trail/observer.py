@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import builtins
+import ast
 import contextlib
 import functools
 import os
 import random
-import re
 import struct
 import zlib
 from typing import Any, Callable
 
-from ...vocabulary.facts import Mark
+from ...vocabulary.facts import ENVIRONMENT, PRINTED, SAVED, Mark
 from ..backend import backends
 from ..peeking import is_safe_to_look, peekers
 from ..process.imports import loaded
@@ -21,7 +20,8 @@ from .config import Config
 from .dataflow import MAY_READ_A_CLOCK, Dataflow
 from .frames import pandas_kind
 from .lookup import called_name, look_up
-from .marks import Marks, part, without_clocks
+from .marks import Marks, has_clock, part, without_clocks
+from .outputs import Catch, catch_print, catch_saving, numbers_shown
 from .sources import Sources
 from .statements import FUNCTIONS, Access, SourceFile, Statement
 from .summaries import Summariser, Summary
@@ -29,7 +29,6 @@ from .summaries import Summariser, Summary
 # numpy's first word and position, as seeding from entropy leaves them.
 _NEVER_USED = 0x80000000, 623
 _MOST_NAMES, _MOST_PRINTS = 16, 64
-_DECIMAL = re.compile(r"(?<![\w.])-?(?:\d+\.\d+(?:[eE][-+]?\d+)?|nan|inf)(?!\w|\.\d)")
 
 
 class Observation:
@@ -41,7 +40,7 @@ class Observation:
         self.generators: dict[str, int] = {}
         self.own_generators: dict[str, Any] = {}  # by variable
         self.warnings: list[str] = []
-        self.printed: Any = None
+        self.catch: Catch | None = None
         self.autocast = ""
 
 
@@ -70,8 +69,7 @@ class Observer:
         self.summariser, self.library = Summariser(budget), Library()
         self.config = Config()
         self._flow = Dataflow([])
-        self._print: Any = None
-        self._catching: Any = None
+        self._catch: Catch | None = None
         self.printed: list[Any] = []  # what the first few prints showed
         self.failures = 0
 
@@ -96,7 +94,7 @@ class Observer:
         return None
 
     def finish(self, frame: Any, seen: Observation, returned: Any, step: int) -> None:
-        self._restore_print()
+        self._stop_catching()
         try:
             if is_safe_to_look():
                 self._finish(frame, seen, returned, step)
@@ -123,7 +121,7 @@ class Observer:
                 seen.mutable.add(found)
         if names.variables:
             text = repr([os.environ.get(name) for name in names.variables])
-            seen.reads["os", "environ"] = _given_text(text)
+            seen.reads[ENVIRONMENT,] = _given_text(text)
         called = (called_name(scopes, access) for access in names.calls[:_MOST_NAMES])
         seen.calls = list(dict.fromkeys([*filter(None, called), *work]))
         # Indexing and operators are pandas' work too, though no name is called.
@@ -131,9 +129,7 @@ class Observer:
             seen.calls.append(f"pandas.{frames[0]}")
         if names.runs_backward and not any(call.endswith(".backward") for call in seen.calls):
             seen.calls.append("torch.Tensor.backward")
-        if "builtins.print" in seen.calls:
-            seen.calls.remove("builtins.print")
-            self._catch_print(seen)
+        self._start_catching(seen, scopes)
         seen.generators, seen.autocast = self._generators(seen), self.library.autocast()
         self.library.before(seen.statement, self._budget.is_first_pass)
         return seen
@@ -151,8 +147,10 @@ class Observer:
         if statement.names.returns and isinstance(statement.scope, FUNCTIONS):
             marks = self.flow().scope_of(seen.file, statement.scope).returned or {}
             writes["return",] = self._summarise_marked(returned, marks, True)
-        if seen.printed is not None:
-            writes["print",] = self._summarise_printed(seen)
+        if seen.catch and seen.catch.call:
+            writes[SAVED,] = self._summarise_saved(seen, seen.catch)
+        elif seen.catch and seen.catch.values is not None:
+            writes[PRINTED,] = self._summarise_printed(seen, seen.catch.values)
         after_draws = self._generators(seen)
         drew = {n: state for n, state in seen.generators.items() if after_draws.get(n) != state}
         if "numpy" in after_draws and "numpy" not in seen.generators:
@@ -201,43 +199,46 @@ class Observer:
         states.update((name, _state_of(own) or 0) for name, own in seen.own_generators.items())
         return {name: state & 0xFFFF for name, state in states.items()}
 
-    # ---- What a script only prints is still what it computed.
+    # ---- What a script only prints or saves is still what it computed.
 
-    def _catch_print(self, seen: Observation) -> None:
-        original = self._print = builtins.print
+    def _start_catching(self, seen: Observation, scopes: Any) -> None:
+        if "builtins.print" in seen.calls:
+            seen.calls.remove("builtins.print")
+            self._stop_catching()
+            self._catch = seen.catch = catch_print()
+        elif self._catch is None:
+            self._catch = seen.catch = catch_saving(seen.statement, scopes)
 
-        def catch(*values: Any, **options: Any) -> None:
-            self._restore_print()
-            seen.printed = values
-            original(*values, **options)
+    def _stop_catching(self) -> None:
+        if self._catch is not None:
+            self._catch.restore()
+            self._catch = None
 
-        self._catching = builtins.print = catch
-
-    def _restore_print(self) -> None:
-        if builtins.print is self._catching:
-            builtins.print = self._print
-
-    def _summarise_printed(self, seen: Observation) -> Summary | None:
+    def _summarise_printed(self, seen: Observation, values: tuple[Any, ...]) -> Summary | None:
         marks = self.flow().printed.get(seen.statement.nodes[0])
-        if marks is None or len(marks) != len(seen.printed):
+        if marks is None or len(marks) != len(values):
             return None
-        shown = [value for value, mark in zip(seen.printed, marks) if not mark]
-        numbers = [part for part in map(_numbers_shown, shown) if part is not None]
+        shown = [value for value, mark in zip(values, marks) if not mark]
+        numbers = [part for part in map(numbers_shown, shown) if part is not None]
         if seen.when[3] == 1 and len(self.printed) < _MOST_PRINTS:
             self.printed += filter(_is_small, numbers)
         return self.summariser.summarise(numbers[0] if len(numbers) == 1 else numbers, True)
 
+    def _summarise_saved(self, seen: Observation, catch: Catch) -> Summary | None:
+        """Only what comes from the run's own numbers: a count of cores or a path does not."""
+        computed = {access[0] for access, read in seen.reads.items() if read.kind != "given"}
+        parts = []
+        for expression, value in catch.computed_arguments():
+            names = {node.id for node in ast.walk(expression) if isinstance(node, ast.Name)}
+            marks = (self.flow().ever(seen.file, seen.statement.scope, name) for name in names)
+            is_numeric = type(value) is float or any(peeker.array(value) for peeker in peekers())
+            if is_numeric and names & computed and not any(map(has_clock, marks)):
+                parts.append(value)
+        return self.summariser.summarise(parts[0] if len(parts) == 1 else parts, True, fresh=True)
+
 
 def _given_text(text: str) -> Summary:
     return Summary("given", "", [], 0, 0, zlib.crc32(text.encode("utf-8", "replace")) & 0xFFFF, [])
-
-
-def _numbers_shown(value: Any) -> Any:
-    """What a print shows of a value: the decimals in text, and nothing of a model's weights."""
-    if type(value) is str:
-        return list(map(float, _DECIMAL.findall(value))) or None
-    is_plain = type(value) in (int, float, list, tuple, dict) or "pandas" in type(value).__module__
-    return value if is_plain or any(peeker.array(value) for peeker in peekers()) else None
 
 
 def _state_of(value: Any) -> int | None:

@@ -13,12 +13,12 @@ _SINGLE = {
     "python": "--python",
     "device": "--device",
     "seed": "--seed",
-    "arguments": "the arguments",
+    "arguments": "arguments",
     "widen": "--float32",
     "inputs_from": "--inputs-from",
     "steps": "--steps",
     "target": "--cells",
-    "selection": "the choice of tensors",
+    "selection": "choice of tensors",
 }
 _CAUSES = {"releases": "library-version", "seed": "random-state", "widen": "dtype"}
 _KNOWN = {name: s for s in SETTINGS.values() for name in (s.name, s.alias) if name}

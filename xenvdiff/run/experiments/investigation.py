@@ -57,6 +57,8 @@ def outcome_of(comparison: Comparison, equal: str = "The bits are equal.") -> st
         return equal
     if comparison.passed:
         return "They differ by rounding."
+    if comparison.parts_unrecorded:
+        return "They differ in what was trained, printed or saved."
     worst = max((row.error for row in comparison.rows if not row.noise), default=0.0)
     return f"They differ, by up to {worst:.0e}." if worst else "They differ."
 

@@ -68,7 +68,10 @@ def name_cause(
 ) -> Evidence:
     """From two runs that differ in this alone."""
     comparison = compare_files(without[1], within[1])
-    shown, evidence = f"{first_few(difference.words)} makes the difference in a rerun", Evidence()
+    shown, evidence = (
+        f"a change of {first_few(difference.words)} makes the difference in a rerun",
+        Evidence(),
+    )
     if not (difference.cause or difference.touches("device")) and _may_be_a_setting(comparison):
         evidence = _imitate(without, within[1], run)
         # A CPU can be held back to older instructions, but cannot be given newer ones.
@@ -83,7 +86,7 @@ def name_cause(
     if first and is_narrow and not (difference.cause and first.last_bits):
         evidence.proofs[first.id] = f"{shown}, and brings this with it"
     own = "device" if difference.touches("device") else difference.cause
-    if not (first or own) and is_narrow and any(row.differs for row in comparison.rows):
+    if not (first or own) and is_narrow and comparison.values_differ:
         own = _what_it_changed(difference, comparison, diagnosis)
     if own:
         evidence.proofs[own] = shown
@@ -92,13 +95,13 @@ def name_cause(
 
 def _what_it_changed(difference: Difference, comparison: Comparison, diagnosis: Diagnosis) -> str:
     """The cause that an option stands for, by what came out otherwise before any computation."""
-    present, jump = {finding.cause.id for finding in diagnosis.findings}, comparison.partings[1]
+    present = {finding.cause.id for finding in diagnosis.findings}
     if difference.touches("python"):
         is_library = "library-version" in present and "python-version" not in present
         return "library-version" * is_library
     if differs_before_arithmetic(Case(comparison)):
         return "inputs"
-    reads_it = jump is not None and "os.environ" in jump.other_givens
+    reads_it = bool(comparison.trails and comparison.trails.reads_other_variables)
     return "hyperparameter" * (reads_it or difference.touches("arguments"))
 
 

@@ -1,0 +1,92 @@
+"""Sees what a statement prints or saves, since that may never stand in a variable."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+import types
+from typing import Any, Iterator, Sequence
+
+from ..peeking import attributes_of, peekers
+from .lookup import look_up
+from .statements import Statement, access_of
+
+_SAVING = re.compile(r"save\w*|\w*dumps?")
+_WRITING = re.compile(r"print|pprint|write\w*|info|to_(csv|parquet|json)")
+_DECIMAL = re.compile(r"(?<![\w.])-?(?:\d+\.\d+(?:[eE][-+]?\d+)?|nan|inf)(?!\w|\.\d)")
+
+
+class Catch:
+    """Stands in for a module's function until that is next called, and keeps its arguments."""
+
+    def __init__(self, module: Any, name: str, call: Any = None) -> None:
+        self._module, self._name, self._original = module, name, getattr(module, name)
+        self.call = call  # in the source; None for a print
+        self.values: tuple[Any, ...] | None = None
+        self.options: dict[str, Any] = {}
+
+        def catch(*values: Any, **options: Any) -> Any:
+            self.restore()
+            self.values, self.options = values, options
+            return self._original(*values, **options)
+
+        self._catch = catch
+        setattr(module, name, catch)
+
+    def restore(self) -> None:
+        if getattr(self._module, self._name) is self._catch:
+            setattr(self._module, self._name, self._original)
+
+    def computed_arguments(self) -> Iterator[tuple[Any, Any]]:
+        """The expression and the value of each part that was computed in the call itself."""
+        if self.values is not None and len(self.values) == len(self.call.args):
+            named = [(k.value, self.options.get(k.arg)) for k in self.call.keywords]
+            for expression, value in [*zip(self.call.args, self.values), *named]:
+                yield from _computed_parts(expression, value)
+
+
+def _computed_parts(expression: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+    inner = getattr(expression, "values" if isinstance(expression, ast.Dict) else "elts", None)
+    if inner is not None and type(value) in (dict, list, tuple):
+        values = list(value.values() if type(value) is dict else value)
+        for part in zip(inner, values) if len(inner) == len(values) else ():
+            yield from _computed_parts(*part)
+    elif isinstance(expression, (ast.BinOp, ast.Call, ast.Subscript, ast.UnaryOp)):
+        yield expression, value
+
+
+def catch_print() -> Catch:
+    return Catch(builtins, "print")
+
+
+def catch_saving(statement: Statement, scopes: Sequence[Any]) -> Catch | None:
+    """For a call such as `json.dump`, `numpy.save` or `torch.save`."""
+    nodes = ast.walk(_expression(statement) or ast.Pass())
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
+        access = access_of(call.func)
+        if access and access[1:] and _SAVING.fullmatch(access[-1]):
+            found, module = look_up(scopes, access[:-1])
+            is_module = found == access[:-1] and type(module) is types.ModuleType
+            if is_module and access[-1] in attributes_of(module):
+                return Catch(module, access[-1], call)
+    return None
+
+
+def _expression(statement: Statement) -> ast.AST | None:
+    """None unless the statement is nothing but an expression."""
+    return next((node.value for node in statement.nodes[:1] if isinstance(node, ast.Expr)), None)
+
+
+def is_output(statement: Statement) -> bool:
+    function = getattr(_expression(statement), "func", None)
+    name = getattr(function, "attr", getattr(function, "id", ""))
+    return bool(_SAVING.fullmatch(name) or _WRITING.fullmatch(name))
+
+
+def numbers_shown(value: Any) -> Any:
+    """What a print shows of a value: the decimals in text, and nothing of a model's weights."""
+    if type(value) is str:
+        return list(map(float, _DECIMAL.findall(value))) or None
+    is_plain = type(value) in (int, float, list, tuple, dict) or "pandas" in type(value).__module__
+    return value if is_plain or any(peeker.array(value) for peeker in peekers()) else None
