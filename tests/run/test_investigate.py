@@ -186,12 +186,12 @@ def test_weights_that_were_never_loaded_are_confirmed_as_inputs():
 def test_only_the_same_strings_are_taken_for_another_order(listing, is_order):
     source = f"""
         import os, numpy as np
-        names, is_b = [f"scan {{n}}" for n in range(9)], "MARK" in os.environ
+        names, is_b = [f"scan {{n}}" for n in range(9)], os.path.isdir(os.getenv("MARK", ""))
         def run():
             chosen = {listing}
             return np.array([float(name[-1]) for name in chosen[:4]]) ** 2
     """
-    result = cli_json("investigate", write("w.py", source) + ":run", "--b", "--env MARK=1")
+    result = cli_json("investigate", write("w.py", source) + ":run", "--b", "--env MARK=.")
     assert ("data-order" in [cause["id"] for cause in result["causes"]]) == is_order
     assert ("data-order" in confirmed(result)) == is_order
 

@@ -22,7 +22,9 @@ def observe(case: Case) -> Observations:
         return
     edits = [trails.place_of(numbers) for numbers in trails.edits_with_effect]
     yield Differs([f"the source differs at {place}" for place in edits[:3]])
-    yield Differs(case.facts("code.constants"))
+    # A global may hold an argument or an environment variable, and then the source is the same.
+    is_given = case.facts("config.*", "given.*") or trails.reads_other_variables
+    yield Differs([] if is_given else case.facts("code.constants"))
     if parting is None or not (trails.alignment.edits or case.facts("code.*")):
         return
     place, calls = case.site.place, [record.calls for record in parting.records]
@@ -30,9 +32,7 @@ def observe(case: Case) -> Observations:
         yield Acts(f"the source differs at {place}, where the runs part")
     elif built := trails.edit_that_built(parting):
         yield Acts(f"{place}, where the runs part, uses what the edit at {built} made")
-    elif parting.other_givens and not (
-        case.facts("config.*", "given.*") or trails.reads_other_variables
-    ):
+    elif parting.other_givens and not is_given:
         yield Acts(f"{place}, where the runs part, reads the constant {parting.other_givens[0]}")
     elif calls[0] != calls[-1] and not case.facts("*.version", "package.*"):
         yield Acts(f"{place}, where the runs part, calls other functions")
