@@ -37,6 +37,27 @@ def test_flax_modules_pytrees_and_what_jit_hides():
     assert by_value(a, c).passed and any("jit" in note for note in manifest(c).run.notes)
 
 
+NNX = """
+    import sys, jax
+    from flax import nnx
+    class Net(nnx.Module):
+        def __init__(self, rngs):
+            self.up = nnx.Linear(8, 16, rngs=rngs)
+            self.norm = nnx.LayerNorm(16, epsilon=float(sys.argv[1]), rngs=rngs)
+        def __call__(self, x):
+            return self.norm(self.up(x))
+    net = Net(nnx.Rngs(0))
+    y = net(jax.random.normal(jax.random.key(1), (5, 8)))
+"""
+
+
+def test_the_layers_and_weights_of_an_nnx_module():
+    a, b = (capture(write("job.py", NNX), f"{e}.h5", "--layers", "--", e) for e in ("1e-6", "0.01"))
+    assert "net.up.kernel" in xenvdiff.load(a)
+    parting = by_value(a, b).parting
+    assert (parting.a, parting.after.a) == ("net.norm.output", "net.up.output")
+
+
 ENCODER = """
     import torch
     from transformers import AutoModel, AutoTokenizer
