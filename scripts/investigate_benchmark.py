@@ -74,6 +74,9 @@ def evaluate(runner: Runner, pair: Pair) -> tuple[bool, bool, bool, int] | None:
         print(f"FAILED {pair.name}: {done.stderr[-600:]}")
         return False, False, False, 0
     result, true = json.loads(done.stdout), set(pair.changes) - {"unexplained"}
+    # The drift benchmark hides a bug's argument. Here it is an option, which the target reads.
+    if pair.changes.get("unexplained", Change()).arguments:
+        true = {"hyperparameter"}
     is_amplified = "amplified-rounding" in pair.also_true
     should_pass = is_amplified or xenvdiff.compare(captured.a, captured.b).passed
     confirmed = [cause["id"] for cause in result["causes"] if cause["confidence"] == "confirmed"]
