@@ -1,6 +1,7 @@
 """Kernels against float64, on one machine."""
 
 import json
+import platform
 from pathlib import Path
 
 import jsonschema
@@ -49,6 +50,26 @@ def test_a_wrong_kernel_is_the_cause_and_leaves_the_bits_alone(monkeypatch):
     monkeypatch.setenv("WRONG", "gelu_backward")
     report = xenvdiff.compare("a.h5", capture("t.py", "b.h5", "--audit"))
     assert (report.passed, believed(report)) == (False, ["kernel-bug"])
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the modes have other numbers here")
+@pytest.mark.parametrize(("mode", "way"), [(0x800, "upward"), (0xC00, "towards zero")])
+def test_another_rounding_mode_is_named_and_no_kernel_is_blamed(mode, way):
+    source = """
+        import ctypes, os, torch
+        torch.set_num_threads(1)
+        x = torch.rand(4, 200_000, generator=torch.Generator().manual_seed(0))
+        ctypes.CDLL("libm.so.6").fesetround(int(os.getenv("MODE", "0")))
+        y = torch.zeros(4).index_add(0, torch.arange(4).repeat_interleave(200_000), x.flatten())
+    """
+    a = capture(write("t.py", source), "a.h5", "--audit", "--only", "y")
+    b = capture("t.py", "b.h5", "--audit", "--only", "y", env=[f"MODE={mode}"])
+    report = xenvdiff.compare(a, b)
+    assert not report.passed and believed(report) == []
+    assert [note.split(",")[1] for note in report.notes if "fesetround" in note] == [
+        f" the CPU rounds {way}"
+    ]
+    assert f"rounds {way}" in refused("audit", "t.py", "--env", f"MODE={mode}")
 
 
 def test_right_kernels_pass_on_hard_problems_and_the_rest_is_listed():

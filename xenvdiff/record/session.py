@@ -19,7 +19,7 @@ from .backends.torch.temporary_settings import TemporarySettings
 from .backends.torch.trace.pins import Pins
 from .backends.torch.usage import Usage
 from .facts.packages import package_facts
-from .facts.system import driver_facts, system_facts
+from .facts.system import driver_facts, rounding_mode_notes, system_facts
 from .facts.variables import misspelt_variables, variable_facts
 from .frames import FrameKeeper, users_variables
 from .layers import Layers
@@ -238,9 +238,11 @@ class Session:
         for backend in backends():
             facts.update(backend.facts(self._usage.devices, owns_process))
         facts.update(package_facts(_imported_packages(self._namespace, named)))
+        topics = rounding_mode_notes()
         self.tell(
             facts=facts,
-            notes=[note for backend in backends() for note in backend.notes()],
+            notes=[*topics, *(note for backend in backends() for note in backend.notes())],
+            topics=topics,
             facts_before={k: v for k, v in self._variables_before.items() if v != variables[k]},
             held=self._held.other_than(facts),
             misspelt=misspelt_variables(),

@@ -19,6 +19,7 @@ class Topic(str, Enum):
     HARMLESS = "harmless"  # it cannot move a number, so only `show` lists it
     REFERENCE = "reference"
     JITTER = "jitter"
+    ROUNDING_MODE = "rounding-mode"  # the CPU does not round to nearest
 
 
 class Mark(str, Enum):

@@ -5,6 +5,7 @@ from xenvdiff.diagnosis.evidence import Case
 from xenvdiff.diagnosis.observations import Acts, Against, Differs, Observations, Proof, Says
 from xenvdiff.diff.obstacles import Obstacle
 from xenvdiff.diff.verdict.reference import wrong_backwards
+from xenvdiff.vocabulary.facts import Topic
 from xenvdiff.vocabulary.operators import OperatorKind as Kind
 
 # Far means this many times the limit for rounding, and this many times the other side's error.
@@ -12,6 +13,9 @@ _FAR = 30.0
 
 
 def observe(case: Case) -> Observations:
+    for side, run in zip("AB", case.runs, strict=True):
+        if Topic.ROUNDING_MODE in run.topics.values():
+            yield Against(f"{side} does not round to nearest, so right kernels are further off too")
     faults = [run.audit.faults if run.audit else [] for run in case.runs]
     for side, own, other in zip("AB", faults, faults[::-1], strict=True):
         for fault in [f for f in own if f.op not in {each.op for each in other}][:2]:

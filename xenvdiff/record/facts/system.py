@@ -10,7 +10,7 @@ import shutil
 import sys
 from functools import lru_cache
 
-from ...vocabulary.facts import VECTOR_FLAG
+from ...vocabulary.facts import VECTOR_FLAG, Topic
 from .reading import Facts, command_output, read_each
 
 
@@ -32,6 +32,15 @@ def system_facts() -> Facts:
 
 def flushes_subnormals(smallest: float = sys.float_info.min) -> bool:
     return smallest / 2 == 0
+
+
+def rounding_mode_notes(tiny: float = 2.0**-60) -> dict[str, Topic]:
+    """A native library can change the direction of all rounding, and leave it so."""
+    if 1.0 + tiny == 1.0 - tiny:
+        return {}
+    way = "upward" if 1.0 + tiny > 1.0 else "downward" if -1.0 - tiny < -1.0 else "towards zero"
+    note = f"the CPU rounds {way}, not to nearest; look for a library that calls fesetround"
+    return {note: Topic.ROUNDING_MODE}
 
 
 def _architecture() -> str:

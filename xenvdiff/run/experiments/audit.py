@@ -9,6 +9,7 @@ from xenvdiff.progress import Progress
 from xenvdiff.run.capture import record_run
 from xenvdiff.run.experiments.experiment import Experiment
 from xenvdiff.run.job import Job
+from xenvdiff.vocabulary.facts import Topic
 
 
 def audit(job: Job, progress: Progress) -> Audit:
@@ -20,7 +21,11 @@ def audit(job: Job, progress: Progress) -> Audit:
     ):
         writer.keep_partial = None
         record_run(job, writer, progress, False)
-        found = writer.finish()[1].run.audit
+        run = writer.finish()[1].run
+    found = run.audit
+    notes = [note for note, topic in run.topics.items() if topic == Topic.ROUNDING_MODE]
+    if notes and found and found.faults:
+        raise XenvdiffError(f"the kernels of {job.target.name} cannot be judged: {notes[0]}.")
     if found is None or not found.checked:
         raise XenvdiffError(
             f"{job.target.name} ran no torch operator that can be checked. For numpy code, "
