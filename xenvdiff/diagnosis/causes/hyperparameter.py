@@ -32,11 +32,17 @@ def observe(case: Case) -> Observations:
         if is_shown or not case.trails.alignment.edits:
             yield (Proof if case.fails else Acts)(line) if is_shown else Differs([line])
             yield Says(f"the runs were given a different {names}")
-    elif case.fails and case.trails and (places := case.trails.reads_other_variables):
+    elif places := _reading_own_variables(case):
         line = f"an environment variable that differs is read at {first_few(places)}"
         yield Differs([line])
         yield Says(line, "Give that variable the same value on both sides.")
     yield Differs(config if case.fails else [])
+
+
+def _reading_own_variables(case: Case) -> list[str]:
+    """A variable that is a known setting has a cause of its own."""
+    may_be_own = case.facts("given.*") or not case.facts("env.*")
+    return case.trails.reads_other_variables if case.fails and case.trails and may_be_own else []
 
 
 def _spelt_out(name: str) -> str:
